@@ -1,0 +1,207 @@
+package magpie
+
+// Admission of outside work: what happens when a ring is full.
+//
+// A blocked submitter never competes for a place. It joins a line, and whoever
+// frees a place pushes the first one's entry for it. The submitter joins and
+// then tries the ring again; a consumer pops and then looks at the line. So one
+// of them sees the other, and nobody waits beside a free place.
+
+import (
+	"container/list"
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// A lane is the ring of one priority, and the submitters waiting to get in.
+type lane struct {
+	pool    *Pool
+	blocked atomic.Int32 // the length of line
+	ring    ring
+
+	mu   sync.Mutex
+	line list.List // of *submitter
+}
+
+type submitter struct {
+	entry   entry
+	verdict chan error // receives one value, sent under the lane's lock
+}
+
+// enqueue puts outside work into the shared queue, or applies policy. The
+// context bounds only the wait for room.
+func (p *Pool) enqueue(ctx context.Context, e entry, priority Priority, policy FullPolicy) error {
+	l, err := p.lane(priority)
+	if err != nil {
+		return err
+	}
+	if err := l.push(e); err != ErrQueueFull {
+		return err
+	}
+	return l.overflow(ctx, e, policy)
+}
+
+// push adds e, unless there is no room or others are waiting for it.
+func (l *lane) push(e entry) error {
+	if l.blocked.Load() > 0 {
+		return ErrQueueFull
+	}
+	err := l.ring.push(e)
+	if err == nil {
+		racy()
+		l.pool.notify()
+	}
+	return err
+}
+
+// overflow handles an entry that found the lane full.
+func (l *lane) overflow(ctx context.Context, e entry, policy FullPolicy) error {
+	for {
+		l.admit()
+		if err := l.push(e); err != ErrQueueFull {
+			return err
+		}
+		if l.clearHead(policy == DropOldest) {
+			continue
+		}
+		switch policy {
+		case Reject:
+			return ErrQueueFull
+		case CallerRuns:
+			return l.pool.runOnCaller(e)
+		case DropOldest:
+			runtime.Gosched() // the oldest entry is still being written
+		default:
+			return l.waitForRoom(ctx, e)
+		}
+	}
+}
+
+// clearHead removes the oldest entry if it will never run, or if evict is set.
+// It reports whether there may now be room.
+func (l *lane) clearHead(evict bool) bool {
+	e, head, ok := l.ring.peek()
+	if !ok {
+		return l.ring.empty()
+	}
+	var expired error
+	if e.fn == nil {
+		t := e.ctx.(*task)
+		expired = t.inheritedError()
+		evict = evict || expired != nil || t.is(isClaimed)
+	}
+	if !evict {
+		return false
+	}
+	if _, ok := l.ring.popAt(head); !ok {
+		return true
+	}
+	l.admit()
+	switch t := l.pool.claimEntry(e); {
+	case t == nil:
+	case expired != nil:
+		t.passOver(canceled, expired)
+	default:
+		t.passOver(evicted, ErrDropped)
+	}
+	return true
+}
+
+func (l *lane) waitForRoom(ctx context.Context, e entry) error {
+	if err := contextError(ctx); err != nil {
+		return err
+	}
+	s := &submitter{entry: e, verdict: make(chan error, 1)}
+	l.mu.Lock()
+	place := l.line.PushBack(s)
+	l.blocked.Add(1)
+	l.mu.Unlock()
+	racy()
+	l.admit() // the second look
+
+	select {
+	case err := <-s.verdict:
+		return err
+	case <-ctx.Done():
+	}
+	l.mu.Lock()
+	answered := len(s.verdict) > 0
+	if !answered {
+		l.line.Remove(place)
+		l.blocked.Add(-1)
+	}
+	l.mu.Unlock()
+	if answered {
+		return <-s.verdict
+	}
+	return contextError(ctx)
+}
+
+// admit lets blocked submitters in, in order, while there is room. If the ring
+// is closed, it turns them all away.
+func (l *lane) admit() {
+	if l.blocked.Load() > 0 {
+		l.admitSlowly()
+	}
+}
+
+func (l *lane) admitSlowly() {
+	admitted := false
+	l.mu.Lock()
+	for first := l.line.Front(); first != nil; first = l.line.Front() {
+		s := first.Value.(*submitter)
+		err := l.ring.push(s.entry)
+		if err == ErrQueueFull {
+			break
+		}
+		admitted = admitted || err == nil
+		l.line.Remove(first)
+		l.blocked.Add(-1)
+		s.verdict <- err
+	}
+	l.mu.Unlock()
+	if admitted {
+		l.pool.notify()
+	}
+}
+
+// take claims the oldest task in l.
+func (l *lane) take() *task {
+	for {
+		e, ok := l.ring.pop()
+		if !ok {
+			return nil
+		}
+		l.admit()
+		if t := l.pool.claimEntry(e); t != nil {
+			return t
+		}
+	}
+}
+
+// claimEntry returns e's task, claimed, or nil if e is stale.
+func (p *Pool) claimEntry(e entry) *task {
+	if e.fn != nil {
+		return p.newGoTask(e.ctx, e.fn) // nobody else can see it to claim it
+	}
+	if t := e.ctx.(*task); t.claim() {
+		return t
+	}
+	return nil
+}
+
+// runOnCaller accepts e and runs it here.
+func (p *Pool) runOnCaller(e entry) error {
+	p.visitors.Add(1)
+	defer p.endVisit()
+	if p.closed.Load() {
+		return ErrShutdown
+	}
+	p.unqueued.Add(1)
+	if t := p.claimEntry(e); t != nil {
+		p.common.runNested(t)
+	}
+	return nil
+}

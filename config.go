@@ -1,0 +1,139 @@
+package magpie
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"runtime"
+	"time"
+)
+
+const (
+	maxWorkers   = 1 << 18
+	maxQueueSize = 1 << 24
+	maxDepth     = 100_000 // generations of subtasks, and tasks on one stack
+
+	defaultQueueSize   = 1024
+	defaultIdleTimeout = 10 * time.Second
+)
+
+// Config configures a [Pool]. The zero value is a good default for work that
+// is bound by the CPU.
+type Config struct {
+	// Workers is the number of tasks that the pool executes at once, at most
+	// 262,144. Zero means runtime.GOMAXPROCS(0).
+	Workers int
+
+	// QueueSize is the number of outside tasks of each [Priority] that can
+	// wait for a worker, at most 16,777,216. Zero means 1024.
+	QueueSize int
+
+	// WhenFull says what becomes of an outside task that finds no room.
+	WhenFull FullPolicy
+
+	// Strategy says where inside work is queued.
+	Strategy Strategy
+
+	// MaxWorkers lets the pool grow beyond Workers while tasks are waiting
+	// and no worker is free. Zero means that the size is fixed.
+	MaxWorkers int
+
+	// IdleTimeout is how long a worker beyond Workers stays when it has
+	// nothing to do. Zero means 10 seconds.
+	IdleTimeout time.Duration
+
+	// OnError is told of every panic and runtime.Goexit, at once, and of the
+	// errors of tasks started by [Pool.Go], which have nobody else to tell.
+	// The context has the task's values. Nil means to log with slog.Default.
+	//
+	// OnError and OnFinish run on whichever goroutine ends the task, many at
+	// a time, with no lock of the pool held. They must not block. A panic in
+	// either crashes the program, whatever the goroutine.
+	OnError func(context.Context, error)
+
+	// OnFinish is called once for each accepted task, before its future is
+	// ready. The context has the task's values. If OnFinish is nil, tasks are
+	// not timed.
+	OnFinish func(context.Context, TaskInfo)
+}
+
+// withDefaults checks c and fills in its zero fields.
+func (c Config) withDefaults() (Config, error) {
+	err := cmp.Or(
+		checkRange("Config.Workers", c.Workers, 0, maxWorkers),
+		checkRange("Config.QueueSize", c.QueueSize, 0, maxQueueSize),
+		checkRange("Config.WhenFull", c.WhenFull, Block, CallerRuns),
+		checkRange("Config.Strategy", c.Strategy, WorkStealing, SharedQueue),
+		checkRange("Config.IdleTimeout", c.IdleTimeout, 0, math.MaxInt64),
+	)
+	c.Workers = cmp.Or(c.Workers, runtime.GOMAXPROCS(0))
+	c.QueueSize = cmp.Or(c.QueueSize, defaultQueueSize)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, defaultIdleTimeout)
+	if err == nil && c.MaxWorkers != 0 {
+		err = checkRange("Config.MaxWorkers", c.MaxWorkers, c.Workers, maxWorkers)
+	}
+	return c, err
+}
+
+// A FullPolicy says what becomes of an outside task that finds the queue full.
+// Inside work, [Pool.TryGo] and [TrySubmit] ignore it.
+type FullPolicy int
+
+const (
+	// Block waits for room, the end of the context, or shutdown. Blocked
+	// submitters are admitted in the order they came.
+	Block FullPolicy = iota
+	// Reject refuses the task with [ErrQueueFull].
+	Reject
+	// DropOldest evicts the oldest queued task of the same priority, whose
+	// outcome is [ErrDropped].
+	DropOldest
+	// CallerRuns runs the task on the submitter's goroutine.
+	CallerRuns
+)
+
+// A Strategy says where inside work is queued. The alternatives to
+// WorkStealing exist so that the three designs can be compared.
+type Strategy int
+
+const (
+	// WorkStealing gives each worker a deque, from which free workers steal.
+	WorkStealing Strategy = iota
+	// LocalQueues gives each worker a deque and turns stealing off, so inside
+	// work may not run in parallel.
+	LocalQueues
+	// SharedQueue gives all workers one deque.
+	SharedQueue
+)
+
+// An Option adjusts one submission. The only kind is [Priority].
+type Option interface{ option() }
+
+// A Priority is an [Option] that orders outside tasks. Each priority has a
+// queue of its own. Higher goes first, but a lower one that is waiting gets at
+// least one turn in every 64. Inside work ignores it.
+type Priority int
+
+// The priorities. Normal is the default.
+const (
+	Low Priority = iota - 1
+	Normal
+	High
+)
+
+func (Priority) option() {}
+
+// priorityOf returns the last priority in opts.
+func priorityOf(opts []Option) (Priority, error) {
+	priority := Normal
+	for _, opt := range opts {
+		var ok bool
+		if priority, ok = opt.(Priority); !ok {
+			return 0, invalid("an option must be High, Normal or Low")
+		}
+		if err := checkRange("Priority", priority, Low, High); err != nil {
+			return 0, err
+		}
+	}
+	return priority, nil
+}

@@ -1,0 +1,143 @@
+package magpie
+
+const (
+	minDequeSize  = 16
+	keptDequeSize = 1024 // an empty deque gives up a larger buffer
+)
+
+// A deque is a growing double-ended queue of tasks. Its user locks it.
+//
+// An entry goes stale when its task is claimed behind the deque's back. Stale
+// entries are dropped as they come to either end, or when the buffer is full.
+//
+// Neighbours with one parent form a run, which takeOldest accepts or rejects
+// whole, so that a waiter's search does not grow with somebody else's backlog.
+type deque struct {
+	entries    []dequeEntry // the length is a power of two, or zero
+	head, tail uint32       // the oldest entry, and one past the newest; they wrap around
+}
+
+type dequeEntry struct {
+	task  *task
+	first uint32 // where this entry's run began
+	live  uint32 // in the oldest entry of a run: the run is stale before here
+}
+
+func (d *deque) len() uint32 { return d.tail - d.head }
+
+func (d *deque) at(i uint32) *dequeEntry { return &d.entries[i&uint32(len(d.entries)-1)] }
+
+func (d *deque) stale(i uint32) bool { return d.at(i).task.is(isClaimed) }
+
+func (d *deque) push(t *task) {
+	d.trimNewest()
+	if int(d.len()) == len(d.entries) {
+		d.makeRoom()
+	}
+	d.append(t)
+}
+
+func (d *deque) append(t *task) {
+	first := d.tail
+	if d.len() > 0 {
+		if before := d.at(d.tail - 1); before.task.parent == t.parent {
+			first = before.first
+		}
+	}
+	*d.at(d.tail) = dequeEntry{task: t, first: first, live: d.tail}
+	d.tail++
+}
+
+// makeRoom moves the live entries to a buffer that they fill at most half of.
+func (d *deque) makeRoom() {
+	old, live := *d, 0
+	for i := old.head; i != old.tail; i++ {
+		if !old.stale(i) {
+			live++
+		}
+	}
+	size := minDequeSize
+	for size < 2*live {
+		size *= 2
+	}
+	d.entries, d.tail = make([]dequeEntry, size), d.head
+	for i := old.head; i != old.tail; i++ {
+		if !old.stale(i) {
+			d.append(old.at(i).task)
+		}
+	}
+}
+
+func (d *deque) trimNewest() {
+	for d.len() > 0 && d.stale(d.tail-1) {
+		d.tail--
+		d.at(d.tail).task = nil
+	}
+}
+
+func (d *deque) trimOldest() {
+	for d.len() > 0 && d.stale(d.head) {
+		d.at(d.head).task = nil
+		d.head++
+	}
+}
+
+// empty reports whether no live entry is left.
+func (d *deque) empty() bool {
+	d.trimOldest()
+	if d.len() == 0 && len(d.entries) > keptDequeSize {
+		d.entries = nil
+	}
+	return d.len() == 0
+}
+
+// takeNewest claims the newest task. If kin is not nil, it does so only if kin
+// includes that task's parent.
+func (d *deque) takeNewest(kin *lineage) *task {
+	for d.trimNewest(); d.len() > 0; d.trimNewest() {
+		t := d.at(d.tail - 1).task
+		if kin != nil && !kin.includes(t.parent) {
+			break
+		}
+		if t.claim() {
+			d.trimNewest()
+			return t
+		}
+	}
+	return nil
+}
+
+// takeOldest claims the oldest task. If kin is not nil, it considers only those
+// whose parent kin includes.
+func (d *deque) takeOldest(kin *lineage) *task {
+	for !d.empty() {
+		t := d.at(d.head).task
+		if kin != nil && !kin.includes(t.parent) {
+			t = d.oldestUnder(kin)
+		}
+		if t == nil || t.claim() {
+			d.trimOldest()
+			return t
+		}
+	}
+	return nil
+}
+
+func (d *deque) oldestUnder(kin *lineage) (oldest *task) {
+	for end := d.tail; end != d.head; {
+		first := d.at(end - 1).first
+		if first-d.head >= end-d.head { // the start of the run has left the deque
+			first = d.head
+		}
+		if run := d.at(first); kin.includes(run.task.parent) {
+			for run.live != end && d.stale(run.live) {
+				run.live++
+			}
+			if run.live != end {
+				oldest = d.at(run.live).task
+			}
+		}
+		end = first
+	}
+	return oldest
+}

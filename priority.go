@@ -1,0 +1,108 @@
+package magpie
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// maxPassedOver is how many tasks may go ahead of a waiting lower priority
+// before it has a turn. Both lower ones may fall due together, so it stays
+// a little under the 64 that is promised.
+const maxPassedOver = 60
+
+const priorities = int(High-Low) + 1
+
+// A sharedQueue holds outside work, in one lane for each priority.
+type sharedQueue struct {
+	lanes [priorities]atomic.Pointer[lane] // highest first; made on first use
+
+	_          cacheLinePad
+	mu         sync.Mutex // needed only while there is work of another priority than Normal
+	passedOver [priorities]int
+	_          cacheLinePad
+}
+
+func (q *sharedQueue) slot(priority Priority) *atomic.Pointer[lane] { return &q.lanes[High-priority] }
+
+// each yields the lanes that exist.
+func (q *sharedQueue) each(yield func(*lane) bool) {
+	for i := range q.lanes {
+		if l := q.lanes[i].Load(); l != nil && !yield(l) {
+			return
+		}
+	}
+}
+
+// lane returns the lane of a priority, which it makes on first use.
+func (p *Pool) lane(priority Priority) (*lane, error) {
+	if l := p.queue.slot(priority).Load(); l != nil {
+		return l, nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed.Load() {
+		return nil, ErrShutdown
+	}
+	slot := p.queue.slot(priority)
+	if slot.Load() == nil {
+		l := &lane{pool: p}
+		l.ring.init(p.config.QueueSize)
+		slot.Store(l)
+	}
+	return slot.Load(), nil
+}
+
+// hasWork reports whether l, which may be nil, has an entry to pop.
+func (l *lane) hasWork() bool {
+	if l == nil {
+		return false
+	}
+	_, ok := l.ring.front()
+	return ok
+}
+
+func (q *sharedQueue) hasWork() bool {
+	return q.slot(Normal).Load().hasWork() || q.mixed()
+}
+
+func (q *sharedQueue) mixed() bool {
+	return q.slot(High).Load().hasWork() || q.slot(Low).Load().hasWork()
+}
+
+// take claims the task whose turn it is.
+func (q *sharedQueue) take() *task {
+	if !q.mixed() {
+		return q.slot(Normal).Load().take()
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := priorities - 1; i > 0; i-- {
+		if q.passedOver[i] >= maxPassedOver {
+			if t := q.takeFrom(i); t != nil {
+				return t
+			}
+		}
+	}
+	for i := range priorities {
+		if t := q.takeFrom(i); t != nil {
+			return t
+		}
+	}
+	return nil
+}
+
+// takeFrom gives lane i its turn. The caller holds the lock.
+func (q *sharedQueue) takeFrom(i int) *task {
+	q.passedOver[i] = 0
+	l := q.lanes[i].Load()
+	if l == nil {
+		return nil
+	}
+	t := l.take()
+	for j := 1; t != nil && j < priorities; j++ {
+		if j != i && q.lanes[j].Load().hasWork() {
+			q.passedOver[j]++
+		}
+	}
+	return t
+}

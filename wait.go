@@ -1,0 +1,132 @@
+package magpie
+
+// An inside waiter runs the awaited task or its descendants, and nothing else.
+// The awaited task cannot finish before they do, so whatever the waiter stacks
+// on top of itself is something that it had to wait for anyway: helping adds no
+// edge to the graph of waits, and so no cycle. And a waiter sleeps only while
+// none of those tasks is queued, so no wait depends on a free worker.
+
+import "context"
+
+// wait returns nil once t is ready, or the reason for giving up.
+func (t *task) wait(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	if t.is(isReady) {
+		return nil
+	}
+	caller, _ := t.pool.caller(ctx)
+	if caller == nil {
+		return t.block(ctx, nil)
+	}
+	return t.help(ctx, caller, maxHeight)
+}
+
+// join waits until t is ready, whatever has become of ctx. It ignores the limit
+// on height, so it is for tasks that have been interrupted and will not start,
+// or that stand for plain calls. The caller may be nil.
+func (t *task) join(caller *task) {
+	if caller == nil || t.help(context.Background(), caller, noHeightLimit) != nil {
+		<-t.whenReady()
+	}
+}
+
+// block waits for t without helping. It also returns nil when or is closed.
+func (t *task) block(ctx context.Context, or <-chan struct{}) error {
+	if t.spinUntilReady() {
+		return nil
+	}
+	return t.park(ctx, or)
+}
+
+func (t *task) park(ctx context.Context, or <-chan struct{}) error {
+	select {
+	case <-t.whenReady():
+	case <-or:
+	case <-ctx.Done():
+		if !t.is(isReady) {
+			return contextError(ctx)
+		}
+	}
+	return nil
+}
+
+// help runs t, or its queued descendants, until t is ready.
+func (t *task) help(ctx context.Context, caller *task, limit int32) error {
+	w, kin := caller.worker, lineageOf(t)
+	if t.is(isClaimed) && kin.includes(caller) {
+		return ErrDeadlock
+	}
+	for !t.is(isReady) {
+		if err := contextError(ctx); err != nil {
+			return err
+		}
+		if w.height.Load() >= limit {
+			return ErrTooDeep
+		}
+		next := t
+		if !t.claim() {
+			next = t.awaitDescendant(ctx, w, &kin)
+		}
+		if next != nil {
+			w.runNested(next)
+		}
+	}
+	return nil
+}
+
+// awaitDescendant claims a queued descendant of t. If there is none, it returns
+// nil once there may be one, t is ready, or ctx has ended.
+func (t *task) awaitDescendant(ctx context.Context, w *worker, kin *lineage) *task {
+	for range helperSpins {
+		if next := w.takeUnder(kin); next != nil || t.is(isReady) {
+			return next
+		}
+		pause()
+	}
+	tree := t.needTree()
+	watch := tree.watch(*kin)
+	racy()
+	next := w.takeUnder(kin) // the second look
+	if next == nil {
+		_ = t.park(ctx, watch.bell) // help finds out what woke it
+	}
+	*kin = tree.unwatch(watch)
+	return next
+}
+
+var closedChannel = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// whenReady returns a channel that is closed once t is ready.
+func (t *task) whenReady() <-chan struct{} {
+	done := closedChannel
+	t.unlessReady(func(x *extra) {
+		if x.done == nil {
+			x.done = make(chan struct{})
+		}
+		done = x.done
+	})
+	return done
+}
+
+// unlessReady calls f, under the lock, if publish is sure to see what f does.
+// Otherwise t is ready, and it returns false.
+func (t *task) unlessReady(f func(*extra)) bool {
+	if t.is(isReady) {
+		return false
+	}
+	x := t.needExtra()
+	racy()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if t.is(isReady) {
+		return false
+	}
+	f(x)
+	return true
+}
