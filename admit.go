@@ -21,6 +21,8 @@ type lane struct {
 	blocked atomic.Int32 // the length of line
 	ring    ring
 
+	holdOff atomic.Int32 // see spinForRoom
+
 	mu   sync.Mutex
 	line list.List // of *submitter
 }
@@ -58,6 +60,9 @@ func (l *lane) push(e entry) error {
 
 // overflow handles an entry that found the lane full.
 func (l *lane) overflow(ctx context.Context, e entry, policy FullPolicy) error {
+	if policy == Block {
+		l.spinForRoom()
+	}
 	for {
 		l.admit()
 		if err := l.push(e); err != ErrQueueFull {
@@ -98,13 +103,12 @@ func (l *lane) clearHead(evict bool) bool {
 	if _, ok := l.ring.popAt(head); !ok {
 		return true
 	}
-	l.admit()
-	switch t := l.pool.claimEntry(e); {
-	case t == nil:
+	switch {
+	case !l.claim(e):
 	case expired != nil:
-		t.passOver(canceled, expired)
+		l.pool.taskOf(e).passOver(canceled, expired)
 	default:
-		t.passOver(evicted, ErrDropped)
+		l.pool.taskOf(e).passOver(evicted, ErrDropped)
 	}
 	return true
 }
@@ -167,29 +171,32 @@ func (l *lane) admitSlowly() {
 	}
 }
 
-// take claims the oldest task in l.
-func (l *lane) take() *task {
+// take claims the oldest entry in l.
+func (l *lane) take() entry {
 	for {
 		e, ok := l.ring.pop()
-		if !ok {
-			return nil
-		}
-		l.admit()
-		if t := l.pool.claimEntry(e); t != nil {
-			return t
+		if !ok || l.claim(e) {
+			return e
 		}
 	}
 }
 
-// claimEntry returns e's task, claimed, or nil if e is stale.
-func (p *Pool) claimEntry(e entry) *task {
+// claim gives away the place of an entry that was just popped, and claims it.
+func (l *lane) claim(e entry) bool {
+	l.admit()
+	if e.claim() {
+		return true
+	}
+	l.pool.unpopped.Add(^uint32(0))
+	return false
+}
+
+// taskOf returns the task of a claimed entry.
+func (p *Pool) taskOf(e entry) *task {
 	if e.fn != nil {
-		return p.newGoTask(e.ctx, e.fn) // nobody else can see it to claim it
+		return p.newGoTask(e.ctx, e.fn)
 	}
-	if t := e.ctx.(*task); t.claim() {
-		return t
-	}
-	return nil
+	return e.ctx.(*task)
 }
 
 // runOnCaller accepts e and runs it here.
@@ -200,8 +207,9 @@ func (p *Pool) runOnCaller(e entry) error {
 		return ErrShutdown
 	}
 	p.unqueued.Add(1)
-	if t := p.claimEntry(e); t != nil {
-		p.common.runNested(t)
+	if e.claim() {
+		p.unpopped.Add(1)
+		p.common.runNested(p.taskOf(e))
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ type detachedTask task
 // caller returns the unfinished task that ctx speaks for, or nil if the call is
 // outside. The parent is the same task, or nil if ctx is detached from it.
 func (p *Pool) caller(ctx context.Context) (caller, parent *task) {
-	if t, ok := ctx.(*task); ok && t.pool == p {
+	if t := asTask(ctx); t != nil && t.pool == p {
 		caller, parent = t, t
 	} else {
 		switch t := ctx.Value(callerKey{p}).(type) {
@@ -34,8 +34,8 @@ func (p *Pool) caller(ctx context.Context) (caller, parent *task) {
 
 // owns reports whether ctx is itself a task of p.
 func (p *Pool) owns(ctx context.Context) bool {
-	t, ok := ctx.(*task)
-	return ok && t.pool == p
+	t := asTask(ctx)
+	return t != nil && t.pool == p
 }
 
 // Detach returns a context with the values of ctx that never ends and has no

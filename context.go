@@ -15,10 +15,8 @@ package magpie
 // hangs derived contexts on the real one without starting a goroutine.
 
 import (
-	"container/list"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 )
@@ -62,7 +60,7 @@ const realDepth = 16 * generation
 
 // bind places t, with the context ctx, step levels below parent, which may be nil.
 func (t *task) bind(ctx context.Context, parent *task, step uint32) {
-	if parent != nil && ctx == context.Context(parent) {
+	if parent != nil && asTask(ctx) == parent {
 		t.bindUnder(parent, parent.ctx, step)
 		return
 	}
@@ -94,6 +92,8 @@ func valuesOf(ctx context.Context) context.Context {
 		switch layer := ctx.(type) {
 		case *task:
 			ctx = layer.ctx
+		case *light:
+			ctx = layer.values
 		case *detached:
 			ctx = layer.ctx
 		default:
@@ -163,12 +163,14 @@ func (t *task) Value(key any) any {
 }
 
 // String keeps package fmt from reading fields that other goroutines write.
-func (t *task) String() string { return fmt.Sprintf("magpie.task(%T)", t.ctx) }
+func (t *task) String() string { return "magpie.task" }
 
 type realContext struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc // nil if ctx had ended from the start
-	listed *list.Element           // in the worker's cancelList, or nil
+
+	listed       bool         // in the worker's cancelList
+	newer, older *realContext // guarded by that list's lock
 }
 
 // real returns t's real context, which it makes on first use.
@@ -196,7 +198,7 @@ func (t *task) makeReal() {
 	default:
 		r.ctx, r.cancel = context.WithCancelCause(t.source())
 		if t.origin == t || t.parent == nil { // else ShutdownNow comes by way of the parent
-			r.listed = t.worker.contexts.add(r.cancel)
+			t.worker.contexts.add(r)
 		}
 		if t.pool.aborted.Load() {
 			r.cancel(ErrShutdown)
@@ -205,69 +207,77 @@ func (t *task) makeReal() {
 	t.add(isReal)
 }
 
-// cancelReal ends t's real context, if it has one.
-func (t *task) cancelReal(cause error) realContext {
+// cancelReal ends t's real context, and returns it if that had ever been live.
+func (t *task) cancelReal(cause error) *realContext {
 	x := t.extra.Load()
 	if x == nil {
-		return realContext{}
+		return nil
 	}
-	x.mu.Lock()
-	r := x.real
-	x.mu.Unlock()
-	if r.cancel != nil {
-		r.cancel(cause)
+	if !t.is(isReal) {
+		x.mu.Lock() // makeReal may have read the state too early
+		defer x.mu.Unlock()
 	}
-	return r
+	if x.real.cancel == nil {
+		return nil
+	}
+	x.real.cancel(cause)
+	return &x.real
 }
 
 // keepCause makes sure that a context which ended while its function ran does
 // not later claim, to someone who kept it, that it ended by finishing.
 func (t *task) keepCause() {
-	if !t.undisturbed() && (t.pool.aborted.Load() || t.source().Err() != nil) {
+	if t.pool.aborted.Load() || t.source().Err() != nil {
 		t.real()
 	}
 }
 
 // closeContext ends the context of a task that has finished in state s.
 func (t *task) closeContext(s state) {
+	cause := errFinished
 	if s&isInterrupted != 0 {
+		cause = ErrInterrupted // the interrupter may not have got that far
 		t.tree().interrupted.Add(-1)
 	}
-	if t.extra.Load() == nil {
-		return
-	}
-	cause := errFinished
-	if s&isInterrupted != 0 { // and the interrupter may not have got this far
-		cause = ErrInterrupted
-	}
-	if r := t.cancelReal(cause); r.listed != nil {
-		t.worker.contexts.remove(r.listed)
+	if r := t.cancelReal(cause); r != nil && r.listed {
+		t.worker.contexts.remove(r)
 	}
 }
 
 // A cancelList is how ShutdownNow finds real contexts. Each worker has one, so
 // that tasks do not all meet at one lock.
 type cancelList struct {
-	mu      sync.Mutex
-	cancels list.List // of context.CancelCauseFunc
+	mu     sync.Mutex
+	newest *realContext
 }
 
-func (l *cancelList) add(cancel context.CancelCauseFunc) *list.Element {
+func (l *cancelList) add(r *realContext) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.cancels.PushBack(cancel)
+	if r.listed, r.older = true, l.newest; r.older != nil {
+		r.older.newer = r
+	}
+	l.newest = r
 }
 
-func (l *cancelList) remove(e *list.Element) {
+func (l *cancelList) remove(r *realContext) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.cancels.Remove(e)
+	if r.older != nil {
+		r.older.newer = r.newer
+	}
+	if r.newer != nil {
+		r.newer.older = r.older
+	} else {
+		l.newest = r.older
+	}
+	r.newer, r.older = nil, nil
 }
 
 func (l *cancelList) cancelAll(cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for e := l.cancels.Front(); e != nil; e = e.Next() {
-		e.Value.(context.CancelCauseFunc)(cause)
+	for r := l.newest; r != nil; r = r.older {
+		r.cancel(cause)
 	}
 }

@@ -15,6 +15,7 @@ const (
 type deque struct {
 	entries    []dequeEntry // the length is a power of two, or zero
 	head, tail uint32       // the oldest entry, and one past the newest; they wrap around
+	taken      uint32       // tasks ever claimed from the deque; wraps around
 }
 
 type dequeEntry struct {
@@ -100,6 +101,7 @@ func (d *deque) takeNewest(kin *lineage) *task {
 			break
 		}
 		if t.claim() {
+			d.taken++
 			d.trimNewest()
 			return t
 		}
@@ -115,7 +117,11 @@ func (d *deque) takeOldest(kin *lineage) *task {
 		if kin != nil && !kin.includes(t.parent) {
 			t = d.oldestUnder(kin)
 		}
-		if t == nil || t.claim() {
+		if t == nil {
+			break
+		}
+		if t.claim() {
+			d.taken++
 			d.trimOldest()
 			return t
 		}

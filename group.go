@@ -68,7 +68,10 @@ func (g *Group) check(ctx context.Context) error {
 	if g == nil {
 		return invalid("the group must not be nil")
 	}
-	return cmp.Or(g.invalid, g.pool.check(ctx))
+	if g.invalid != nil {
+		return g.invalid
+	}
+	return g.pool.check(ctx)
 }
 
 // Go adds fn to the group. Its context has the values of ctx, and ends with the
@@ -86,7 +89,10 @@ func (g *Group) Go(ctx context.Context, fn func(context.Context) error) error {
 		return g.check(ctx)
 	}
 	var r *round
-	err := cmp.Or(g.check(ctx), checkFunc(fn == nil))
+	err := g.check(ctx)
+	if err == nil {
+		err = checkFunc(fn == nil)
+	}
 	if err == nil {
 		if r, err = g.add(ctx, fn); err == nil {
 			return nil

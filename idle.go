@@ -124,6 +124,7 @@ func (w *worker) seesWork() bool {
 // sleep puts a searcher to sleep. It returns as idle does.
 func (w *worker) sleep() bool {
 	p := w.pool
+	w.lights, w.lightBatch = nil, 0 // or their neighbours' values stay alive
 	racy()
 	p.mu.Lock()
 	p.addSleeper(w)

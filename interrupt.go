@@ -12,6 +12,7 @@ func (t *task) cancel() bool {
 	if !t.claim() {
 		return false
 	}
+	t.pool.unpopped.Add(1)
 	t.passOver(canceled, cmp.Or(t.inheritedError(), contextError(interruptedContext)))
 	return true
 }

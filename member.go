@@ -85,7 +85,7 @@ func (m *member) enter(ctx context.Context, outside bool) error {
 		return err
 	}
 	if g.pool.owns(ctx) {
-		ctx = ctx.(*task).ctx
+		ctx = asTask(ctx).ctx
 	}
 	m.task.bindUnder(r.scope, ctx, generation/2)
 	if m.hasSlot = r.slots < limit; m.hasSlot {

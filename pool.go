@@ -24,6 +24,7 @@ type Pool struct {
 	size    atomic.Int32             // Config.Workers, or the last Resize; written under mu
 	surplus atomic.Int32             // workers that Resize wants to leave; written under mu
 	blocks  atomic.Pointer[[]*block] // written under mu
+	yielder yielder
 	queue   sharedQueue
 
 	// See idle.go.
@@ -31,8 +32,12 @@ type Pool struct {
 	spare     atomic.Int32 // sleepers, and workers that may yet be started; written under mu
 	_         cacheLinePad
 
+	listed atomic.Int32 // deques that are listed in blocks
+	_      cacheLinePad
+
 	visitors  atomic.Int32  // goroutines ending tasks for no worker; see endVisit
 	unqueued  atomic.Uint64 // accepted tasks that no ring or deque has counted
+	unpopped  atomic.Uint32 // tasks cancelled or run unqueued, less stale entries popped from rings
 	rejected  atomic.Uint64
 	discarded atomic.Int64 // by ShutdownNow, and not yet returned by it
 	_         cacheLinePad
@@ -52,10 +57,7 @@ func New(config Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{config: config, closing: make(chan struct{}), stopped: make(chan struct{})}
-	if config.OnFinish != nil {
-		p.created = time.Now()
-	}
+	p := &Pool{config: config, created: time.Now(), closing: make(chan struct{}), stopped: make(chan struct{})}
 	p.blocks.Store(new([]*block))
 	p.common = p.newWorker()
 	p.common.open.Store(true)
@@ -114,10 +116,10 @@ func (p *Pool) RunPending(ctx context.Context) bool {
 		if caller, _ := p.caller(ctx); caller != nil {
 			w = caller.worker
 		}
-		if w.height.Load() < maxHeight {
-			if t := w.find(w.lentTurns.Load(), true); t != nil {
+		if w.height() < maxHeight {
+			if e := w.find(w.lentTurns.Load(), true); !e.none() {
 				w.lentTurns.Add(1)
-				w.runNested(t)
+				w.runNested(p.taskOf(e))
 				return true
 			}
 		}

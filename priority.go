@@ -70,7 +70,7 @@ func (q *sharedQueue) mixed() bool {
 }
 
 // take claims the task whose turn it is.
-func (q *sharedQueue) take() *task {
+func (q *sharedQueue) take() entry {
 	if !q.mixed() {
 		return q.slot(Normal).Load().take()
 	}
@@ -78,31 +78,31 @@ func (q *sharedQueue) take() *task {
 	defer q.mu.Unlock()
 	for i := priorities - 1; i > 0; i-- {
 		if q.passedOver[i] >= maxPassedOver {
-			if t := q.takeFrom(i); t != nil {
-				return t
+			if e := q.takeFrom(i); !e.none() {
+				return e
 			}
 		}
 	}
 	for i := range priorities {
-		if t := q.takeFrom(i); t != nil {
-			return t
+		if e := q.takeFrom(i); !e.none() {
+			return e
 		}
 	}
-	return nil
+	return entry{}
 }
 
 // takeFrom gives lane i its turn. The caller holds the lock.
-func (q *sharedQueue) takeFrom(i int) *task {
+func (q *sharedQueue) takeFrom(i int) entry {
 	q.passedOver[i] = 0
 	l := q.lanes[i].Load()
 	if l == nil {
-		return nil
+		return entry{}
 	}
-	t := l.take()
-	for j := 1; t != nil && j < priorities; j++ {
-		if j != i && q.lanes[j].Load().hasWork() {
+	e := l.take()
+	for j := i + 1; !e.none() && j < priorities; j++ {
+		if q.lanes[j].Load().hasWork() {
 			q.passedOver[j]++
 		}
 	}
-	return t
+	return e
 }

@@ -28,6 +28,19 @@ type entry struct {
 	fn  goFunc
 }
 
+func (e entry) none() bool { return e.ctx == nil }
+
+// entry returns the entry for t, which is none if t is nil.
+func (t *task) entry() entry {
+	if t == nil {
+		return entry{}
+	}
+	return entry{ctx: t}
+}
+
+// claim reports whether the caller won the right, and the duty, to end e's task.
+func (e entry) claim() bool { return e.fn != nil || e.ctx.(*task).claim() }
+
 type slot struct {
 	stamp atomic.Uint64 // the lap for which the slot is free, plus one once it is filled
 	entry entry
@@ -152,8 +165,16 @@ func (r *ring) close() { r.tail.Or(r.flag) }
 // empty reports whether no place is taken, even by a producer that is still writing.
 func (r *ring) empty() bool { return r.head.Load()&^r.flag == r.tail.Load()&^r.flag }
 
-// pushed returns the number of entries that were ever pushed.
-func (r *ring) pushed() uint64 {
-	tail := r.tail.Load()
-	return tail/r.oneLap()*uint64(len(r.slots)) + tail&(r.flag-1)
+// pushed and popped return how many entries ever were.
+func (r *ring) pushed() uint64 { return r.count(r.tail.Load()) }
+func (r *ring) popped() uint64 { return r.count(r.head.Load()) }
+
+// len returns about how many places are taken.
+func (r *ring) len() int {
+	popped := r.popped()
+	return int(r.pushed() - popped)
+}
+
+func (r *ring) count(pos uint64) uint64 {
+	return pos/r.oneLap()*uint64(len(r.slots)) + pos&(r.flag-1)
 }

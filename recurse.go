@@ -33,7 +33,7 @@ func Recurse[In, Out any](ctx context.Context, p *Pool, in In, fn func(*Fork[In,
 	if err := cmp.Or(p.check(ctx), checkFunc(fn == nil)); err != nil {
 		return zero, p.refusal(err)
 	}
-	r := &recursion{group: NewGroup(ctx, p, GroupConfig{}), started: time.Now()}
+	r := &recursion{group: NewGroup(ctx, p, GroupConfig{})}
 	_ = r.group.Go(ctx, func(ctx context.Context) (err error) { // Wait returns a refusal
 		stop := context.AfterFunc(ctx, func() { r.news.Add(1) })
 		out, err = fn(&Fork[In, Out]{recursion: r, fn: fn, task: ctx.(*task)}, in)
@@ -48,12 +48,11 @@ func Recurse[In, Out any](ctx context.Context, p *Pool, in In, fn func(*Fork[In,
 
 // A recursion is what the Forks of one call of Recurse share.
 type recursion struct {
-	group   *Group
-	started time.Time
+	group *Group
 
 	news     atomic.Uint32 // changes when every Fork should poll: on a steal, or the end
 	queued   atomic.Int32  // promoted tasks that have not started
-	paidUpTo atomic.Int64  // the time since started at which all forks so far were due
+	paidUpTo atomic.Int64  // the Pool.now at which all forks so far were due
 }
 
 // mayFork reports whether another task may be promoted now, and counts it if so.
@@ -63,7 +62,7 @@ func (r *recursion) mayFork() bool {
 	if int(r.queued.Load()) >= 2*others {
 		return false
 	}
-	now := time.Since(r.started)
+	now := r.group.pool.now()
 	due := max(now, time.Duration(r.paidUpTo.Load())) + forkInterval
 	if due-now > time.Duration(others+2)*forksAtOnce*forkInterval {
 		return false

@@ -17,18 +17,28 @@ func (t *task) call() {
 	returned := false
 	defer func() {
 		if !returned {
-			o, err := crashOutcome(recover())
-			defer t.end(o, err)
-			t.pool.report(t, err)
+			t.crash(recover())
 		}
 	}()
 	err := t.body.run(t)
 	returned = true
+	t.returned(err)
+}
+
+// returned ends a task whose function returned err.
+func (t *task) returned(err error) {
 	if err != nil {
 		t.end(failed, err)
 	} else {
 		t.end(succeeded, nil)
 	}
+}
+
+// crash ends a task whose function did not return; see crashOutcome.
+func (t *task) crash(recovered any) {
+	o, err := crashOutcome(recovered)
+	defer t.end(o, err)
+	t.pool.report(t, err)
 }
 
 // skip ends a claimed task without running it. ShutdownNow, if it has been
@@ -46,22 +56,23 @@ func (t *task) passOver(o outcome, err error) {
 	t.pool.visitors.Add(1)
 	defer t.pool.endVisit()
 	t.worker = t.pool.common
-	t.worker.taken.Add(1)
 	t.skip(o, err)
 }
 
 // end records the outcome of a claimed task.
 func (t *task) end(o outcome, err error) {
 	t.err = err
-	if o <= exited {
+	if o <= exited && !t.undisturbed() {
 		t.keepCause()
 	}
-	defer func() { // even if OnError exits the goroutine
-		if t.add(isEnded | state(o)<<outcomeShift).finished() {
-			t.finish(t.worker)
-		}
-	}()
+	defer t.settle(o) // even if OnError exits the goroutine
 	t.body.ended(t, o)
+}
+
+func (t *task) settle(o outcome) {
+	if t.add(isEnded | state(o)<<outcomeShift).finished() {
+		t.finish(t.worker)
+	}
 }
 
 // finish finishes t, and then each ancestor that had nothing else to wait for.
@@ -78,7 +89,9 @@ func (t *task) finish(w *worker) {
 		if o := s.outcome(); o != noOutcome {
 			w.outcomes[o].Add(1)
 		}
-		t.closeContext(s)
+		if s&isInterrupted != 0 || t.extra.Load() != nil {
+			t.closeContext(s)
+		}
 		switch body := body.(type) {
 		case goFunc: // has no future
 		case *timed:

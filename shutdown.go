@@ -14,7 +14,10 @@ package magpie
 //     The last worker to sleep, or the last volunteer to leave, notices.
 //  4. Stop. All workers are told to leave, and the last one closes pool.stopped.
 
-import "context"
+import (
+	"context"
+	"runtime"
+)
 
 // Shutdown stops the pool gracefully. It closes [Pool.Closing], refuses outside
 // work with [ErrShutdown], and releases blocked submitters with the same. Inside
@@ -86,10 +89,10 @@ func (p *Pool) abort() {
 	var queued []*task
 	for l := range p.queue.each {
 		for !l.ring.empty() {
-			if t := l.take(); t != nil {
-				queued = append(queued, t)
+			if e := l.take(); !e.none() {
+				queued = append(queued, p.taskOf(e))
 			} else {
-				pause() // a producer is still writing
+				runtime.Gosched() // a producer is still writing
 			}
 		}
 	}
@@ -150,7 +153,7 @@ func (p *Pool) stopIfAtRest() {
 		return
 	}
 	for _, w := range p.workers {
-		if w.height.Load() > 0 {
+		if w.height() > 0 {
 			return
 		}
 	}

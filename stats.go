@@ -40,8 +40,8 @@ func (p *Pool) Stats() Stats {
 
 // tally adds up the counters. The caller holds the lock.
 //
-// It reads outcomes, then acceptances, then starts. So it never shows more
-// outcomes than tasks, or more queued than were, and if the first two are equal
+// It reads outcomes, then acceptances, then pops. So it never shows more outcomes
+// than tasks or a ring fuller than it can be, and if the first two are equal
 // there was a moment between them when no task was unfinished.
 func (p *Pool) tally() Stats {
 	s := Stats{Workers: p.live, Idle: len(p.sleepers) + int(p.searching.Load()), Rejected: p.rejected.Load()}
@@ -49,7 +49,7 @@ func (p *Pool) tally() Stats {
 		panics := w.outcomes[panicked].Load()
 		s.Panicked += panics
 		s.Failed += panics + w.outcomes[failed].Load() + w.outcomes[exited].Load()
-		s.Succeeded += w.outcomes[succeeded].Load()
+		s.Succeeded += w.outcomes[succeeded].Load() + w.lightsDone.Load()&^hasTask
 		s.Canceled += w.outcomes[canceled].Load()
 		s.Dropped += w.outcomes[evicted].Load() + w.outcomes[discarded].Load()
 		s.Stolen += w.stolen.Load()
@@ -59,16 +59,17 @@ func (p *Pool) tally() Stats {
 		s.Accepted += l.ring.pushed()
 		s.Blocked += int(l.blocked.Load())
 	}
+	left := p.unpopped.Load() // tasks that are no longer queued, modulo 1<<32
 	for _, w := range p.workers {
 		w.mu.Lock()
 		s.Accepted += w.accepted
+		left += w.deque.taken + uint32(uint64(w.nested.Load())/oneClaimed)
 		w.mu.Unlock()
 	}
-	var taken uint64
-	for _, w := range p.workers {
-		taken += w.taken.Load()
+	for l := range p.queue.each {
+		left += uint32(l.ring.popped())
 	}
-	s.Queued = int(s.Accepted - min(taken, s.Accepted))
+	s.Queued = max(int(int32(uint32(s.Accepted)-left)), 0)
 	return s
 }
 
@@ -83,7 +84,7 @@ type TaskInfo struct {
 type timed struct {
 	body
 	pool                    *Pool
-	submitted, started, end time.Duration // since the pool was created
+	submitted, started, end time.Duration // values of Pool.now
 }
 
 const notStarted time.Duration = -1
@@ -91,17 +92,17 @@ const notStarted time.Duration = -1
 // startClock times t, if anyone is listening.
 func (t *task) startClock() {
 	if p := t.pool; p.config.OnFinish != nil {
-		t.body = &timed{body: t.body, pool: p, submitted: time.Since(p.created), started: notStarted}
+		t.body = &timed{body: t.body, pool: p, submitted: p.now(), started: notStarted}
 	}
 }
 
 func (b *timed) run(ctx context.Context) error {
-	b.started = time.Since(b.pool.created)
+	b.started = b.pool.now()
 	return b.body.run(ctx)
 }
 
 func (b *timed) ended(t *task, o outcome) {
-	b.end = time.Since(b.pool.created)
+	b.end = b.pool.now()
 	if b.started == notStarted {
 		b.started = b.end
 	}

@@ -64,6 +64,7 @@ func (w *worker) pushAndUnlock(t *task) {
 	if !w.listed.Load() {
 		w.listed.Store(true)
 		w.block.listed.Or(w.bit())
+		w.pool.listed.Add(1)
 	}
 	w.mu.Unlock()
 	racy()
@@ -110,6 +111,7 @@ func (w *worker) stillListed() bool {
 	if w.listed.Load() && w.deque.empty() {
 		w.listed.Store(false)
 		w.block.listed.And(^w.bit())
+		w.pool.listed.Add(-1)
 	}
 	return w.listed.Load()
 }
@@ -118,6 +120,9 @@ func (w *worker) stillListed() bool {
 // starting at from and going round.
 func (p *Pool) listedFrom(from uint) iter.Seq[*worker] {
 	return func(yield func(*worker) bool) {
+		if p.listed.Load() == 0 {
+			return
+		}
 		blocks := *p.blocks.Load()
 		n := uint(len(blocks))
 		early := uint64(1)<<(from%blockSize) - 1

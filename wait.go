@@ -62,14 +62,12 @@ func (t *task) help(ctx context.Context, caller *task, limit int32) error {
 		if err := contextError(ctx); err != nil {
 			return err
 		}
-		if w.height.Load() >= limit {
+		if w.height() >= limit {
 			return ErrTooDeep
 		}
-		next := t
-		if !t.claim() {
-			next = t.awaitDescendant(ctx, w, &kin)
-		}
-		if next != nil {
+		if t.claim() {
+			w.runCounting(t, oneHigher+oneClaimed)
+		} else if next := t.awaitDescendant(ctx, w, &kin); next != nil {
 			w.runNested(next)
 		}
 	}
@@ -79,11 +77,13 @@ func (t *task) help(ctx context.Context, caller *task, limit int32) error {
 // awaitDescendant claims a queued descendant of t. If there is none, it returns
 // nil once there may be one, t is ready, or ctx has ended.
 func (t *task) awaitDescendant(ctx context.Context, w *worker, kin *lineage) *task {
-	for range helperSpins {
+	for range waiterSpins {
 		if next := w.takeUnder(kin); next != nil || t.is(isReady) {
 			return next
 		}
-		pause()
+		if !t.pool.yield() {
+			break
+		}
 	}
 	tree := t.needTree()
 	watch := tree.watch(*kin)

@@ -15,13 +15,20 @@ func (w *worker) run() {
 		}
 	}()
 	for !w.dismissed() {
-		if t := w.find(w.turns, false); t != nil {
-			w.stopSearching()
-			w.turns++
-			w.taken.Add(1)
-			t.start(w)
-		} else if !w.idle() {
-			break
+		e := w.find(w.turns, false)
+		if e.none() {
+			if !w.idle() {
+				break
+			}
+			continue
+		}
+		w.stopSearching()
+		w.turns++
+		w.spinner.streaming = e.fn != nil
+		if e.fn != nil && !w.pool.aborted.Load() {
+			w.runLight(e)
+		} else {
+			w.pool.taskOf(e).start(w)
 		}
 	}
 	left = true
@@ -33,43 +40,52 @@ func (w *worker) run() {
 //
 // That order alone could starve all but the first, so in every round each of
 // the others has one turn at the front.
-func (w *worker) find(turn uint32, volunteer bool) (t *task) {
+func (w *worker) find(turn uint32, volunteer bool) (e entry) {
 	const round = 64
 	switch turn % round {
 	case round - 3:
-		t = w.pool.queue.take()
+		e = w.pool.queue.take()
 	case round - 2:
-		t = w.home.takeOldest(nil)
+		e = w.home.takeOldest(nil).entry()
 	case round - 1:
-		t = w.steal(uint(turn/round), volunteer)
+		e = w.steal(uint(turn/round), volunteer).entry()
 	}
-	if t == nil {
-		t = w.home.takeNewest(nil)
+	if e.none() {
+		e = w.home.takeNewest(nil).entry()
 	}
-	if t == nil {
-		t = w.pool.queue.take()
+	if e.none() {
+		e = w.pool.queue.take()
 	}
-	if t == nil {
-		t = w.steal(0, volunteer)
+	if e.none() {
+		e = w.steal(0, volunteer).entry()
 	}
-	return t
+	return e
 }
 
-// The limits on worker.height. The task at the bottom of a stack is not counted in it.
+// The limits on a worker's height. The task at the bottom of a stack is not counted in it.
 const (
 	maxHeight     = maxDepth - 1
 	noHeightLimit = math.MaxInt32
 )
 
+// worker.nested holds two counts, so that a wait updates both at once.
+const (
+	oneHigher  = 1       // tasks running on top of a waiter or a volunteer
+	oneClaimed = 1 << 32 // tasks that waiters claimed behind a queue's back; wraps around
+)
+
+func (w *worker) height() int32 { return int32(w.nested.Load()) }
+
 // runNested runs a claimed task on top of a waiter or a volunteer.
-func (w *worker) runNested(t *task) {
-	w.height.Add(1)
+func (w *worker) runNested(t *task) { w.runCounting(t, oneHigher) }
+
+func (w *worker) runCounting(t *task, counts int64) {
+	w.nested.Add(counts)
 	defer func() {
-		if w.height.Add(-1) == 0 {
+		if int32(w.nested.Add(-oneHigher)) == 0 {
 			w.pool.checkDrained()
 		}
 	}()
-	w.taken.Add(1)
 	t.start(w)
 }
 
@@ -85,25 +101,27 @@ type worker struct {
 	alarm chan bool // wakes the goroutine: true to search, false to leave
 
 	// Any goroutine with the context of one of w's tasks may touch these.
-	mu        sync.Mutex
-	deque     deque       // guarded by mu
-	accepted  uint64      // guarded by mu
-	listed    atomic.Bool // mirrors w's bit in block; written under mu
-	open      atomic.Bool // other workers may take from the deque
-	height    atomic.Int32
-	lentTurns atomic.Uint32 // like turns, for RunPending
-	taken     atomic.Uint64 // tasks that stopped being queued
-	stolen    atomic.Uint64
-	outcomes  [noOutcome]atomic.Uint64
-	contexts  cancelList
+	mu         sync.Mutex
+	deque      deque       // guarded by mu
+	accepted   uint64      // guarded by mu
+	listed     atomic.Bool // mirrors w's bit in block; written under mu
+	open       atomic.Bool // other workers may take from the deque
+	nested     atomic.Int64
+	lentTurns  atomic.Uint32 // like turns, for RunPending
+	lightsDone atomic.Uint64 // see hasTask
+	stolen     atomic.Uint64
+	outcomes   [noOutcome]atomic.Uint64
+	contexts   cancelList
 
 	asleep atomic.Bool // in pool.sleepers, at index bed; written under the pool's lock
 	bed    int
 
 	// Only the goroutine touches these.
-	turns     uint32 // tasks that it has found
-	searching bool   // counted in pool.searching
-	spinner   spinner
+	turns      uint32 // tasks that it has found
+	searching  bool   // counted in pool.searching
+	spinner    spinner
+	lights     []light // allocated and not yet used
+	lightBatch int     // how many were allocated last
 
 	_ cacheLinePad
 }
