@@ -1,0 +1,236 @@
+package magpie
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+	"weak"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// assertEnded checks everything that context.Context promises of one that has ended.
+func assertEnded(ctx context.Context, t *testing.T, err, cause error) {
+	t.Helper()
+	derived, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for _, ctx := range []context.Context{ctx, derived, ctx} {
+		assert.Equal(t, err, ctx.Err())
+		assert.Equal(t, cause, context.Cause(ctx))
+		select {
+		case <-ctx.Done():
+		default:
+			t.Error("Done is open")
+		}
+	}
+}
+
+// Each way to end must reach each kind of task, whether that first looks at its
+// context before the end, after it, or only after finishing.
+func TestTaskContextsEnd(t *testing.T) {
+	type handles struct {
+		*rig
+		top    *Future[int]
+		cancel context.CancelCauseFunc
+	}
+	endings := map[string]struct {
+		end        func(handles)
+		err, cause error
+	}{
+		"cancel":      {func(h handles) { h.cancel(errWhy); h.top.Interrupt() }, context.Canceled, errWhy},
+		"deadline":    {func(handles) { time.Sleep(2 * time.Hour) }, context.DeadlineExceeded, context.DeadlineExceeded},
+		"Interrupt":   {func(h handles) { h.top.Interrupt(); h.top.Interrupt(); h.cancel(errWhy) }, context.Canceled, ErrInterrupted},
+		"ShutdownNow": {func(h handles) { _, _ = h.ShutdownNow(endedWithCause(h.ctx)) }, context.Canceled, ErrShutdown},
+	}
+	for name, ending := range endings {
+		for _, look := range []string{"before", "after", "finished"} {
+			t.Run(name+"/"+look, func(t *testing.T) {
+				inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+					deadline := time.Now().Add(time.Hour)
+					ctx, stop := context.WithDeadline(context.WithValue(r.ctx, testKey{}, "v"), deadline)
+					defer stop()
+					ctx, cancel := context.WithCancelCause(ctx)
+					defer cancel(nil)
+
+					g := r.gate()
+					var contexts []context.Context
+					var descend func(context.Context) error
+					descend = func(ctx context.Context) error {
+						switch contexts = append(contexts, ctx); len(contexts) {
+						case 3:
+							return errOf(ctx, r.submit(context.WithValue(ctx, 0, 0), descend))
+						case 4:
+							return For(ctx, r.Pool, 1, func(ctx context.Context, _ int) error { return descend(ctx) })
+						case 6:
+							return g.task(ctx)
+						}
+						return errOf(ctx, r.submit(ctx, descend))
+					}
+					top := r.submit(ctx, descend)
+					synctest.Wait()
+					for _, ctx := range contexts {
+						got, _ := ctx.Deadline()
+						assert.Equal(t, deadline, got)
+						assert.NoError(t, ctx.Err())
+						if look == "before" {
+							ctx.Done()
+						}
+					}
+					ending.end(handles{r, top, cancel})
+					if look == "finished" {
+						g.open()
+						<-top.Done()
+					}
+					for i := range contexts {
+						ctx := contexts[len(contexts)-1-i]
+						assertEnded(ctx, t, ending.err, ending.cause)
+						assert.Equal(t, "v", ctx.Value(testKey{}))
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestContextEndsWhenItsTaskFinishes(t *testing.T) {
+	for _, watched := range []bool{false, true} {
+		insideAndOutside(t, Config{Workers: 1}, func(t *testing.T, r *rig, ctx context.Context) {
+			ctx, cancel := context.WithCancelCause(context.WithValue(ctx, testKey{}, "v"))
+			var kept journal[context.Context]
+			keep := func(ctx context.Context) error {
+				if kept.add(ctx); watched {
+					ctx.Done()
+				}
+				return nil
+			}
+			assert.NoError(t, r.Go(ctx, keep))
+			assert.NoError(t, r.Go(ctx, keep))
+			assert.NoError(t, errOf(ctx, r.submit(ctx, keep)))
+			cancel(errWhy)
+			t.Cleanup(func() {
+				r.occupy(1).open() // a later task must not bring an earlier context back to life
+				require.Len(t, kept.all(), 3)
+				for _, ctx := range kept.all() {
+					assertEnded(ctx, t, context.Canceled, errFinished)
+					assert.Equal(t, "v", ctx.Value(testKey{}))
+					assert.Equal(t, "magpie.task", fmt.Sprint(ctx))
+					caller, _ := r.caller(ctx)
+					assert.Nil(t, caller, "a finished task's context is outside")
+				}
+			})
+		})
+	}
+}
+
+func TestDerivedContextsStartNoGoroutine(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		derive := func(ctx context.Context) error {
+			before := runtime.NumGoroutine()
+			for range 100 {
+				_, cancel := context.WithTimeout(ctx, time.Hour)
+				defer cancel()
+			}
+			assert.Less(t, runtime.NumGoroutine(), before+50)
+			return nil
+		}
+		require.NoError(t, r.Go(r.ctx, derive))
+		r.inside(func(ctx context.Context) { r.submit(ctx, derive) })
+	})
+}
+
+func TestFinishedTaskLeavesNothingRegistered(t *testing.T) {
+	inBubbles(t, Config{Workers: 3}, func(t *testing.T, r *rig) {
+		var values []weak.Pointer[[64]byte]
+		var gates []*gate
+		for range 3 {
+			value, g := new([64]byte), r.gate()
+			values, gates = append(values, weak.Make(value)), append(gates, g)
+			r.do(context.WithValue(r.ctx, testKey{}, value), func(ctx context.Context) { ctx.Done(); <-g.c })
+			synctest.Wait()
+		}
+		for _, g := range gates {
+			g.open()
+		}
+		synctest.Wait()
+		runtime.GC()
+		for _, v := range values {
+			assert.True(t, v.Value() == nil)
+		}
+	})
+}
+
+func TestInterruptSparesParentAndSiblings(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		r.inside(func(ctx context.Context) {
+			sibling := r.submit(ctx, Checkpoint)
+			var child *Future[int]
+			child = r.do(ctx, func(own context.Context) {
+				child.Interrupt()
+				assert.Error(t, own.Err())
+				assert.NoError(t, errOf(ctx, sibling))
+			})
+			assert.NoError(t, errOf(ctx, child), "a running task's outcome is what it returns")
+			assert.NoError(t, ctx.Err())
+			assert.True(t, asTask(ctx).undisturbed(), "the tree is back on the quick path")
+		})
+	})
+}
+
+func TestQueuedTaskWithEndedContextNeverStarts(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		busy := r.occupy(1)
+		ctx, cancel := context.WithCancelCause(r.ctx)
+		canceled, interrupted := r.submit(ctx, r.mustNotRun), r.submit(r.ctx, r.mustNotRun)
+		cancel(errWhy)
+		interrupted.Interrupt()
+		assert.True(t, interrupted.Ready())
+		assertCanceledBy(t, errOf(r.ctx, interrupted), ErrInterrupted)
+		assert.Equal(t, 1, r.Stats().Queued)
+		busy.open()
+		assertCanceledBy(t, errOf(r.ctx, canceled), errWhy)
+		assert.EqualValues(t, 2, r.Stats().Canceled)
+	})
+}
+
+func TestDetachKeepsValuesAndStaysInside(t *testing.T) {
+	inBubbles(t, tiny, func(t *testing.T, r *rig) {
+		g := r.gate()
+		ctx, cancel := context.WithTimeout(context.WithValue(r.ctx, testKey{}, "v"), time.Hour)
+		var orphans []*Future[int]
+		parent := r.do(ctx, func(ctx context.Context) {
+			cancel()
+			for _, ctx := range []context.Context{Detach(ctx), Detach(Detach(ctx)), context.WithValue(Detach(ctx), 0, 0)} {
+				assert.NoError(t, context.Cause(ctx))
+				orphans = append(orphans, r.submit(ctx, func(ctx context.Context) error {
+					<-g.c
+					_, hasDeadline := ctx.Deadline()
+					assert.False(t, hasDeadline)
+					assert.Equal(t, "v", ctx.Value(testKey{}))
+					ctx.Done()
+					return ctx.Err()
+				}))
+			}
+		})
+		assert.NoError(t, errOf(r.ctx, parent))
+		g.open()
+		for _, f := range orphans {
+			assert.NoError(t, errOf(r.ctx, f))
+		}
+	})
+}
+
+func TestEachPoolFindsItsOwnTask(t *testing.T) {
+	inBubbles(t, tiny, func(t *testing.T, r *rig) {
+		other := newRig(t, tiny)
+		r.inside(func(ctx context.Context) {
+			assert.NoError(t, errOf(ctx, other.submit(ctx, func(ctx context.Context) error {
+				// The first pool's only worker is blocked, so this must count as inside.
+				return errOf(ctx, r.submit(ctx, nothing))
+			})))
+		})
+	})
+}

@@ -1,0 +1,232 @@
+package magpie
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+)
+
+func TestBadConfigIsRefusedByNameAndRange(t *testing.T) {
+	for want, c := range map[string]Config{
+		"Config.Workers is -1, want 0 to 262144":           {Workers: -1},
+		"Config.Workers is 262145, want 0 to 262144":       {Workers: 262_145},
+		"Config.QueueSize is -1, want 0 to 16777216":       {QueueSize: -1},
+		"Config.QueueSize is 16777217, want 0 to 16777216": {QueueSize: 16_777_217},
+		"Config.WhenFull is 4, want 0 to 3":                {WhenFull: 4},
+		"Config.Strategy is -1, want 0 to 2":               {Strategy: -1},
+		"Config.MaxWorkers is 3, want 4 to 262144":         {Workers: 4, MaxWorkers: 3},
+		"Config.MaxWorkers is -1, want 1 to 262144":        {Workers: 1, MaxWorkers: -1},
+		"Config.MaxWorkers is 262145, want 1 to 262144":    {Workers: 1, MaxWorkers: 262_145},
+		"Config.IdleTimeout is -1s, want 0s to":            {IdleTimeout: -time.Second},
+	} {
+		p, err := New(c)
+		assert.Nil(t, p)
+		assert.ErrorIs(t, err, ErrInvalid)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestBadArgumentsAreRefused(t *testing.T) {
+	r := newRig(t, Config{})
+	var noCtx context.Context
+	item := func(context.Context, int) (int, error) { return 0, nil }
+	index := func(context.Context, int) error { return nil }
+	second := func(_ any, err error) error { return err }
+	streamErr := func(seq func(func(int, error) bool)) (last error) {
+		for _, last = range seq {
+		}
+		return last
+	}
+	var errs []error
+	for _, bad := range []struct {
+		ctx context.Context
+		p   *Pool
+	}{{noCtx, r.Pool}, {r.ctx, nil}, {r.ctx, new(Pool)}} {
+		ctx, p := bad.ctx, bad.p
+		assert.False(t, p.RunPending(ctx))
+		errs = append(errs,
+			p.Go(ctx, nothing), p.TryGo(ctx, nothing), p.Shutdown(ctx), second(p.ShutdownNow(ctx)),
+			errOf(r.ctx, Submit(ctx, p, one)), second(TrySubmit(ctx, p, one)),
+			NewGroup(ctx, p, GroupConfig{}).Go(r.ctx, nothing), NewGroup(ctx, p, GroupConfig{}).Wait(r.ctx),
+			For(ctx, p, 0, index), second(Map(ctx, p, upTo(1), item)), second(Recurse(ctx, p, 1, fibFork)),
+			streamErr(Stream(ctx, p, counting(1), 0, item)),
+		)
+	}
+	errs = append(errs,
+		r.Go(r.ctx, nil), errOf(r.ctx, Submit[int](r.ctx, r.Pool, nil)), errOf(noCtx, Submit(r.ctx, r.Pool, one)),
+		r.Go(r.ctx, nothing, Priority(2)), r.Go(r.ctx, nothing, nil), r.Go(Detach(noCtx), nothing),
+		errOf(r.ctx, Start(noCtx, one)), errOf(r.ctx, Start[int](r.ctx, nil)),
+		Checkpoint(noCtx), Sleep(noCtx, 0), WaitCond(noCtx, sync.NewCond(new(sync.Mutex))), WaitCond(r.ctx, nil),
+		r.Resize(0), r.Resize(262_145), (*Pool)(nil).Resize(1),
+		NewGroup(r.ctx, r.Pool, GroupConfig{Limit: -1}).Wait(r.ctx), NewGroup(r.ctx, r.Pool, GroupConfig{}).Go(r.ctx, nil),
+		(*Group)(nil).Go(r.ctx, nothing), (*Group)(nil).Wait(r.ctx),
+		For(r.ctx, r.Pool, -1, index), For(r.ctx, r.Pool, 1, nil), second(Map[int, int](r.ctx, r.Pool, nil, nil)),
+		second(Recurse[int, int](r.ctx, r.Pool, 0, nil)), streamErr(Stream(r.ctx, r.Pool, nil, 0, item)),
+		streamErr(Stream(r.ctx, r.Pool, counting(1), -1, item)), streamErr(Stream[int, int](r.ctx, r.Pool, counting(1), 0, nil)),
+	)
+	Submit(r.ctx, r.Pool, one).OnDone(nil)
+	require.Len(t, r.reported.all(), 1)
+	for i, err := range append(errs, r.reported.all()...) {
+		assert.ErrorIs(t, err, ErrInvalid, "call %d", i)
+	}
+	assert.Zero(t, (*Pool)(nil).Stats())
+	<-(*Pool)(nil).Closing()
+}
+
+func TestZeroConfigHasAWorkerPerProcessorAnd1024Places(t *testing.T) {
+	inBubbles(t, Config{}, func(t *testing.T, r *rig) {
+		n := runtime.GOMAXPROCS(0)
+		assert.Equal(t, Stats{Workers: n, Idle: n}, r.Stats())
+		r.occupy(n)
+		for range 1024 {
+			require.NoError(t, r.TryGo(r.ctx, nothing))
+		}
+		assert.ErrorIs(t, r.TryGo(r.ctx, nothing), ErrQueueFull)
+	})
+}
+
+func TestPoolsLeaveNoGoroutine(t *testing.T) {
+	goleak.VerifyNone(t)
+	for range 100 {
+		p, err := New(Config{Workers: 4})
+		require.NoError(t, err)
+		require.NoError(t, p.Go(t.Context(), nothing))
+		require.NoError(t, p.Shutdown(t.Context()))
+	}
+	goleak.VerifyNone(t)
+}
+
+func TestGoKeepsValuesButNotCancellation(t *testing.T) {
+	insideAndOutside(t, Config{Workers: 1}, func(t *testing.T, r *rig, ctx context.Context) {
+		ctx, cancel := context.WithTimeout(context.WithValue(ctx, testKey{}, "v"), time.Hour)
+		cancel()
+		var ran atomic.Bool
+		assert.NoError(t, r.Go(ctx, func(ctx context.Context) error {
+			_, hasDeadline := ctx.Deadline()
+			assert.False(t, hasDeadline)
+			assert.NoError(t, ctx.Err())
+			assert.NoError(t, context.Cause(ctx))
+			assert.Equal(t, "v", ctx.Value(testKey{}))
+			ran.Store(true)
+			return errBoom
+		}))
+		t.Cleanup(func() {
+			synctest.Wait()
+			assert.True(t, ran.Load())
+			assert.Equal(t, []error{errBoom}, r.reported.all())
+		})
+	})
+}
+
+func TestGoIsNobodysSubtask(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		g := r.gate()
+		r.inside(func(ctx context.Context) { assert.NoError(t, r.Go(ctx, g.task)) })
+	})
+}
+
+func TestResubmittingTakesConstantMemory(t *testing.T) {
+	r, other := newRig(t, Config{Workers: 1}), newRig(t, Config{Workers: 1})
+	for name, again := range map[string]func(context.Context, int, goFunc){
+		"Go":           func(ctx context.Context, _ int, fn goFunc) { assert.NoError(t, r.Go(ctx, fn)) },
+		"detached Go":  func(ctx context.Context, _ int, fn goFunc) { assert.NoError(t, r.Go(Detach(ctx), fn)) },
+		"Submit":       func(ctx context.Context, _ int, fn goFunc) { r.submit(Detach(ctx), fn) },
+		"by two pools": func(ctx context.Context, i int, fn goFunc) { assert.NoError(t, []*rig{r, other}[i%2].Go(ctx, fn)) },
+	} {
+		before, after := liveHeap(), make(chan int64)
+		var step goFunc
+		i := 0
+		step = func(ctx context.Context) error {
+			if i++; i < 30_000 {
+				again(ctx, i, step)
+			} else {
+				after <- liveHeap()
+				runtime.KeepAlive(ctx)
+			}
+			return nil
+		}
+		require.NoError(t, r.Go(r.ctx, step))
+		assert.Less(t, <-after-before, int64(256<<10), name)
+	}
+}
+
+func TestRunPendingRunsOneTaskOnTheCaller(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		r.occupy(1)
+		var ran journal[int]
+		assert.False(t, r.RunPending(r.ctx))
+		r.submit(r.ctx, ran.adding(0))
+		require.NoError(t, r.Go(r.ctx, ran.adding(1)))
+		assert.True(t, r.RunPending(r.ctx))
+		assert.Equal(t, []int{0}, ran.all())
+		assert.True(t, r.RunPending(r.ctx))
+		assert.False(t, r.RunPending(r.ctx))
+		assert.Equal(t, []int{0, 1}, ran.all())
+	})
+}
+
+func TestRunPendingLoopCompletesATree(t *testing.T) {
+	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+		var count func(context.Context, int) int
+		count = func(ctx context.Context, n int) int {
+			if n == 1 {
+				return 1
+			}
+			f := Submit(ctx, r.Pool, func(ctx context.Context) (int, error) { return count(ctx, n/2), nil })
+			rest := count(ctx, n-n/2)
+			for !f.Ready() {
+				r.RunPending(ctx)
+			}
+			half, _ := f.Wait(ctx)
+			return half + rest
+		}
+		assert.Equal(t, 500, count(ctx, 500))
+	})
+}
+
+func TestWorkersServeWhatAVolunteerLeavesBehind(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		busy := r.occupy(1)
+		f := r.do(r.ctx, func(ctx context.Context) { r.submit(ctx, nothing) })
+		assert.True(t, r.RunPending(r.ctx))
+		assert.False(t, f.Ready())
+		busy.open()
+		assert.NoError(t, errOf(r.ctx, f))
+	})
+}
+
+func TestAllocations(t *testing.T) {
+	r := newRig(t, Config{Workers: 1, QueueSize: 4096})
+	busy, started := r.gate(), make(chan struct{})
+	r.do(r.ctx, func(ctx context.Context) {
+		assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { _, _ = Submit(ctx, r.Pool, one).Wait(ctx) }), "Submit and Wait inside")
+		assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { _ = r.Go(ctx, nothing) }), "Go inside")
+		assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = Checkpoint(ctx), ctx.Value(testKey{}) }), "a task's context")
+		close(started)
+		<-busy.c
+	})
+	<-started
+	assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { Submit(r.ctx, r.Pool, one) }), "Submit outside")
+	assert.Zero(t, testing.AllocsPerRun(1000, func() { _ = r.Go(r.ctx, nothing, High) }), "Go outside")
+	assert.Zero(t, testing.AllocsPerRun(100, func() { r.Stats() }), "Stats")
+	busy.open()
+
+	const batch = 1000
+	var wg sync.WaitGroup
+	done := func(context.Context) error { wg.Done(); return nil }
+	assert.Less(t, testing.AllocsPerRun(20, func() {
+		wg.Add(batch)
+		for range batch {
+			_ = r.Go(r.ctx, done)
+		}
+		wg.Wait()
+	}), float64(batch), "Go, with the worker's share")
+}

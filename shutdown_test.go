@@ -1,0 +1,198 @@
+package magpie
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func underBothShutdowns(t *testing.T, c Config, test func(*testing.T, *rig, func(context.Context) error)) {
+	t.Run("Shutdown", func(t *testing.T) {
+		inBubbles(t, c, func(t *testing.T, r *rig) { test(t, r, r.Shutdown) })
+	})
+	t.Run("ShutdownNow", func(t *testing.T) {
+		inBubbles(t, c, func(t *testing.T, r *rig) {
+			test(t, r, func(ctx context.Context) error { _, err := r.ShutdownNow(ctx); return err })
+		})
+	})
+}
+
+func TestShutdownRefusesAndReleases(t *testing.T) {
+	underBothShutdowns(t, tiny, func(t *testing.T, r *rig, shutdown func(context.Context) error) {
+		busy := r.occupy(2)
+		var wg sync.WaitGroup
+		for range 10 {
+			wg.Go(func() { assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun), ErrShutdown) })
+		}
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(r.ctx, time.Second)
+		defer cancel()
+		assert.ErrorIs(t, shutdown(ctx), context.DeadlineExceeded)
+		wg.Wait()
+		<-r.Closing()
+		assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun, Low), ErrShutdown)
+		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, r.mustNotRun)), ErrShutdown)
+		assert.ErrorIs(t, r.Resize(2), ErrShutdown)
+
+		busy.open()
+		assert.Zero(t, r.settled().Workers, "the drain goes on")
+		assert.NoError(t, shutdown(ctx))
+	})
+}
+
+func TestShutdownLetsAGrowingTreeFinish(t *testing.T) {
+	inBubbles(t, Config{Workers: 3}, func(t *testing.T, r *rig) {
+		var leaves atomic.Int32
+		var grow func(depth int) goFunc
+		grow = func(depth int) goFunc {
+			return func(ctx context.Context) error {
+				if <-r.Closing(); depth == 0 {
+					leaves.Add(1)
+					return nil
+				}
+				r.submit(ctx, grow(depth-1))
+				return r.Go(ctx, grow(depth-1))
+			}
+		}
+		require.NoError(t, r.Go(r.ctx, grow(10)))
+		require.NoError(t, r.Shutdown(r.ctx))
+		assert.EqualValues(t, 1024, leaves.Load())
+	})
+}
+
+func TestShutdownNowDropsTheQueuedAndInterruptsTheRunning(t *testing.T) {
+	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+		var queued []*Future[int]
+		require.NoError(t, r.Go(r.ctx, func(ctx context.Context) error {
+			assertCanceledBy(t, untilInterrupted(ctx), ErrShutdown)
+			return nil
+		}))
+		running := r.submit(r.ctx, func(ctx context.Context) error {
+			queued = append(queued, r.submit(ctx, r.mustNotRun))
+			assert.NoError(t, r.Go(ctx, r.mustNotRun))
+			<-ctx.Done()
+			assert.ErrorIs(t, r.Go(ctx, r.mustNotRun), ErrShutdown)
+			assert.ErrorIs(t, errOf(r.ctx, r.submit(Detach(ctx), r.mustNotRun)), ErrShutdown)
+			return errBoom
+		})
+		synctest.Wait()
+		var told journal[error]
+		var wg sync.WaitGroup
+		for i := range 10 {
+			f := r.submit(r.ctx, r.mustNotRun, Low+Priority(i%3))
+			queued = append(queued, f)
+			f.OnDone(func(_ int, err error) { told.add(err) })
+			wg.Go(func() { told.add(errOf(r.ctx, f)) })
+			wg.Go(func() { <-f.Done() })
+		}
+		require.NoError(t, r.Go(r.ctx, r.mustNotRun))
+
+		dropped, err := r.ShutdownNow(r.ctx)
+		assert.NoError(t, err)
+		assert.Equal(t, 13, dropped)
+		wg.Wait()
+		for _, f := range queued {
+			told.add(errOf(r.ctx, f))
+		}
+		assert.Len(t, told.all(), 31)
+		for _, err := range told.all() {
+			assert.Equal(t, ErrShutdown, err)
+		}
+		assert.Equal(t, errBoom, errOf(r.ctx, running))
+		assert.Empty(t, r.reported.all())
+		assert.EqualValues(t, 13, r.Stats().Dropped)
+	})
+}
+
+func TestShutdownNowReachesAGoTaskThatOnlyPolls(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		require.NoError(t, r.Go(r.ctx, func(ctx context.Context) error {
+			for ctx.Err() == nil {
+				time.Sleep(time.Second)
+			}
+			return context.Cause(ctx)
+		}))
+		synctest.Wait()
+		_, err := r.ShutdownNow(r.ctx)
+		assert.NoError(t, err)
+		assert.Equal(t, []error{ErrShutdown}, r.reported.all())
+	})
+}
+
+func TestShutdownInsideTakesEffectWithoutWaiting(t *testing.T) {
+	underBothShutdowns(t, tiny, func(t *testing.T, r *rig, shutdown func(context.Context) error) {
+		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, shutdown)), ErrDeadlock)
+		assert.Zero(t, r.settled().Workers)
+	})
+}
+
+func TestShutdownWaitsForVolunteersAndCallbacks(t *testing.T) {
+	for _, finish := range []func(*rig, *Future[int]){
+		func(r *rig, _ *Future[int]) { r.RunPending(r.ctx) },
+		func(_ *rig, f *Future[int]) { f.Interrupt() },
+	} {
+		underBothShutdowns(t, tiny, func(t *testing.T, r *rig, shutdown func(context.Context) error) {
+			busy, slow := r.occupy(1), r.gate()
+			f := r.submit(r.ctx, nothing)
+			f.OnDone(func(int, error) { <-slow.c })
+			go finish(r, f)
+			synctest.Wait()
+			busy.open()
+			stopped := started(r.ctx, shutdown)
+			synctest.Wait()
+			assert.False(t, stopped.Ready())
+			slow.open()
+			assert.NoError(t, errOf(r.ctx, stopped))
+		})
+	}
+}
+
+func TestConcurrentShutdownsAccountForEveryTask(t *testing.T) {
+	for round := range 40 {
+		inBubbles(t, Config{Workers: 2, QueueSize: 4, WhenFull: policies[round%4]}, func(t *testing.T, r *rig) {
+			var accepted, ran, dropped atomic.Int64
+			var wg sync.WaitGroup
+			for range 32 {
+				wg.Go(func() {
+					for range 20 {
+						if r.Go(r.ctx, func(context.Context) error { ran.Add(1); return nil }) == nil {
+							accepted.Add(1)
+						}
+					}
+				})
+			}
+			for i := range 1 + round%3 {
+				wg.Go(func() {
+					if relax(20 * round); i == 0 {
+						assert.NoError(t, r.Shutdown(r.ctx))
+						return
+					}
+					n, err := r.ShutdownNow(r.ctx)
+					assert.NoError(t, err)
+					dropped.Add(int64(n))
+				})
+			}
+			wg.Wait()
+			assert.Equal(t, accepted.Load(), ran.Load()+dropped.Load()+int64(len(r.reported.all())))
+			assert.EqualValues(t, 32*20-accepted.Load(), r.Stats().Rejected)
+		})
+	}
+}
+
+// Another goroutine submits with a task's context just as that task, the pool's last, finishes.
+func TestBorrowedContextCannotSlipPastShutdown(t *testing.T) {
+	inBubbles(t, tiny, func(t *testing.T, r *rig) {
+		var finished *task
+		r.inside(func(ctx context.Context) { finished = asTask(ctx) })
+		require.NoError(t, r.Shutdown(r.ctx))
+		late := r.newGoTask(r.ctx, r.mustNotRun)
+		assert.Equal(t, errOutside, finished.worker.accept(late, finished, nil))
+		assert.Equal(t, errOutside, finished.worker.accept(late, finished, finished))
+	})
+}
