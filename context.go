@@ -113,12 +113,16 @@ func (t *task) source() context.Context {
 	return context.Background()
 }
 
-// inheritedError is the contextError of t's source.
+// inheritedError is the contextError of t's source. It asks the origin as well,
+// whose end may be known before it has been passed down to a real parent.
 func (t *task) inheritedError() error {
 	if t.undisturbed() {
 		return nil
 	}
-	return contextError(t.source())
+	if err := contextError(t.source()); err != nil || t.origin == nil {
+		return err
+	}
+	return contextError(t.origin.ctx)
 }
 
 // undisturbed reports whether nothing above t can have ended its context.

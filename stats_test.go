@@ -2,6 +2,7 @@ package magpie
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,8 +42,11 @@ func TestOnFinishTimesEachTaskBeforeItIsReady(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var r *rig
 			var f *Future[int]
+			var mu sync.Mutex
 			infos := map[any]TaskInfo{}
 			c.OnFinish = func(ctx context.Context, info TaskInfo) {
+				mu.Lock()
+				defer mu.Unlock()
 				name := ctx.Value(testKey{})
 				assert.NotContains(t, infos, name)
 				if infos[name] = info; name == "failed" {
