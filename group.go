@@ -193,7 +193,8 @@ func (g *Group) fail(r *round, err error, stop bool) {
 
 	g.mu.Lock()
 	wasStopped := r.stopped
-	if !wasStopped && !(echo && r.canceled) || g.config.KeepGoing && !cancellation {
+	repeated := echo && r.canceled
+	if !wasStopped && !repeated || g.config.KeepGoing && !cancellation {
 		r.errs = append(r.errs, err)
 		r.canceled = r.canceled || echo
 	}

@@ -89,7 +89,7 @@ func TestPoolGrowsToMaxWorkersAndShrinksBack(t *testing.T) {
 			second.open()
 			time.Sleep(10*time.Second - 1)
 			assert.Equal(t, 5, r.settled().Workers)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			assert.Equal(t, 2, r.settled().Workers)
 		}
 		assert.ErrorContains(t, r.Resize(6), "workers is 6, want 1 to 5")

@@ -18,7 +18,7 @@ const (
 
 // relax spends some steps without touching memory.
 func relax(steps int) {
-	for range 400 * steps { //nolint:revive // the empty loop is the point
+	for range 400 * steps { // the compiler keeps an empty loop
 	}
 }
 

@@ -97,12 +97,14 @@ func TestLeavingAStreamInterruptsAndJoinsTheRest(t *testing.T) {
 			}
 			return i, nil
 		})
-		for range seq {
+		for _, err := range seq {
+			assert.NoError(t, err)
 			break
 		}
 		assert.Zero(t, running.Load())
 		assert.Panics(t, func() {
-			for range seq {
+			for _, err := range seq {
+				assert.NoError(t, err)
 				panic(errBoom)
 			}
 		})
@@ -149,8 +151,9 @@ func TestStreamMemoryIsFlat(t *testing.T) {
 	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
 		const n = 50_000
 		before := liveHeap()
-		for v := range Stream(ctx, r.Pool, counting(n), 0, identity) {
-			if v == n-1 {
+		for v, err := range Stream(ctx, r.Pool, counting(n), 0, identity) {
+			if v == n-1 || err != nil {
+				assert.NoError(t, err)
 				assert.Less(t, liveHeap()-before, int64(1<<20))
 			}
 		}
