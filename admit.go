@@ -42,7 +42,10 @@ func (p *Pool) enqueue(ctx context.Context, e entry, priority Priority, policy F
 	if err := l.push(e); err != ErrQueueFull {
 		return err
 	}
-	return l.overflow(ctx, e, policy)
+	if err := l.overflow(ctx, e, policy); err != ErrQueueFull || policy != CallerRuns {
+		return err
+	}
+	return p.runOnCaller(e)
 }
 
 // push adds e, unless there is no room or others are waiting for it.
@@ -58,7 +61,7 @@ func (l *lane) push(e entry) error {
 	return err
 }
 
-// overflow handles an entry that found the lane full.
+// overflow gets an entry into a lane that was full, if the policy has a way to.
 func (l *lane) overflow(ctx context.Context, e entry, policy FullPolicy) error {
 	if policy == Block {
 		l.spinForRoom()
@@ -72,10 +75,8 @@ func (l *lane) overflow(ctx context.Context, e entry, policy FullPolicy) error {
 			continue
 		}
 		switch policy {
-		case Reject:
+		case Reject, CallerRuns:
 			return ErrQueueFull
-		case CallerRuns:
-			return l.pool.runOnCaller(e)
 		case DropOldest:
 			runtime.Gosched() // the oldest entry is still being written
 		default:
@@ -125,10 +126,16 @@ func (l *lane) waitForRoom(ctx context.Context, e entry) error {
 	racy()
 	l.admit() // the second look
 
+	own := ctx
+	if e.fn == nil { // a group's member has a source other than ctx
+		own = e.ctx.(*task).source()
+	}
 	select {
 	case err := <-s.verdict:
 		return err
 	case <-ctx.Done():
+	case <-own.Done():
+		ctx = own
 	}
 	l.mu.Lock()
 	answered := len(s.verdict) > 0

@@ -17,7 +17,6 @@ package magpie
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 )
 
@@ -170,11 +169,8 @@ func (t *task) Value(key any) any {
 func (t *task) String() string { return "magpie.task" }
 
 type realContext struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc // nil if ctx had ended from the start
-
-	listed       bool         // in the worker's cancelList
-	newer, older *realContext // guarded by that list's lock
+	ctx       context.Context
+	canceller // with a nil function if ctx had ended from the start
 }
 
 // real returns t's real context, which it makes on first use.
@@ -202,7 +198,7 @@ func (t *task) makeReal() {
 	default:
 		r.ctx, r.cancel = context.WithCancelCause(t.source())
 		if t.origin == t || t.parent == nil { // else ShutdownNow comes by way of the parent
-			t.worker.contexts.add(r)
+			t.worker.cancellers.add(&r.canceller)
 		}
 		if t.pool.aborted.Load() {
 			r.cancel(ErrShutdown)
@@ -244,44 +240,6 @@ func (t *task) closeContext(s state) {
 		t.tree().interrupted.Add(-1)
 	}
 	if r := t.cancelReal(cause); r != nil && r.listed {
-		t.worker.contexts.remove(r)
-	}
-}
-
-// A cancelList is how ShutdownNow finds real contexts. Each worker has one, so
-// that tasks do not all meet at one lock.
-type cancelList struct {
-	mu     sync.Mutex
-	newest *realContext
-}
-
-func (l *cancelList) add(r *realContext) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r.listed, r.older = true, l.newest; r.older != nil {
-		r.older.newer = r
-	}
-	l.newest = r
-}
-
-func (l *cancelList) remove(r *realContext) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r.older != nil {
-		r.older.newer = r.newer
-	}
-	if r.newer != nil {
-		r.newer.older = r.older
-	} else {
-		l.newest = r.older
-	}
-	r.newer, r.older = nil, nil
-}
-
-func (l *cancelList) cancelAll(cause error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for r := l.newest; r != nil; r = r.older {
-		r.cancel(cause)
+		t.worker.cancellers.remove(&r.canceller)
 	}
 }

@@ -3,6 +3,7 @@ package magpie
 const (
 	minDequeSize  = 16
 	keptDequeSize = 1024 // an empty deque gives up a larger buffer
+	searchedRuns  = 128  // see oldestUnder
 )
 
 // A deque is a growing double-ended queue of tasks. Its user locks it.
@@ -110,7 +111,7 @@ func (d *deque) takeNewest(kin *lineage) *task {
 }
 
 // takeOldest claims the oldest task. If kin is not nil, it considers only those
-// whose parent kin includes.
+// whose parent kin includes, and may settle for one that is not quite the oldest.
 func (d *deque) takeOldest(kin *lineage) *task {
 	for !d.empty() {
 		t := d.at(d.head).task
@@ -129,8 +130,10 @@ func (d *deque) takeOldest(kin *lineage) *task {
 	return nil
 }
 
+// oldestUnder searches from the newest run. Once it has found a task it gives
+// up early, or taking them all would cost the square of their number.
 func (d *deque) oldestUnder(kin *lineage) (oldest *task) {
-	for end := d.tail; end != d.head; {
+	for end, runs := d.tail, 0; end != d.head && (oldest == nil || runs < searchedRuns); runs++ {
 		first := d.at(end - 1).first
 		if first-d.head >= end-d.head { // the start of the run has left the deque
 			first = d.head

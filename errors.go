@@ -86,8 +86,15 @@ func contextError(ctx context.Context) error {
 		return nil
 	}
 	cause := context.Cause(ctx)
-	if errors.Is(cause, err) {
+	if matches(cause, err) {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// matches is errors.Is for users' errors, whose methods may panic. Those of a
+// nil pointer, returned as an error by mistake, usually do.
+func matches(err, target error) bool {
+	defer func() { _ = recover() }()
+	return errors.Is(err, target)
 }

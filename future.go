@@ -114,10 +114,7 @@ func (f *Future[T]) OnDone(fn func(T, error)) {
 		t.pool.report(t.ctx, err)
 		return
 	}
-	callback := func() { fn(f.value, t.err) }
-	if !t.unlessReady(func(x *extra) { x.callbacks = append(x.callbacks, callback) }) {
-		t.callBack(callback)
-	}
+	t.onReady(func() { fn(f.value, t.err) })
 }
 
 // Interrupt ends the task's context, and so those of its subtasks, with the

@@ -3,6 +3,8 @@ package magpie
 import (
 	"bytes"
 	"context"
+	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -208,5 +210,23 @@ func TestLongLivedPoolGroupAndTaskKeepAFlatHeap(t *testing.T) {
 		}
 		assert.Less(t, liveHeap()-before, int64(8<<20))
 		runtime.KeepAlive(g)
+	})
+}
+
+func TestNilPointerAsAnErrorIsOnlyAFailure(t *testing.T) {
+	var bad error = (*fs.PathError)(nil) // whose Error and Unwrap panic
+	failsBadly := func(context.Context) error { return bad }
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(io.Discard, nil)))
+	inBubbles(t, Config{OnError: logError}, func(t *testing.T, r *rig) {
+		g := r.group(r.ctx)
+		assert.NoError(t, g.Go(r.ctx, failsBadly))
+		assert.True(t, g.Wait(r.ctx) == bad)
+		assert.NoError(t, r.Go(r.ctx, failsBadly))
+		assert.EqualValues(t, 2, r.settled().Failed)
+
+		ctx, cancel := context.WithCancelCause(r.ctx)
+		cancel(bad)
+		assert.ErrorIs(t, Checkpoint(ctx), context.Canceled)
 	})
 }

@@ -42,10 +42,10 @@ type Group struct {
 // A round is a group's state from one Wait to the next. The group's lock guards it.
 type round struct {
 	scope   *task      // the latest; nil before the first member
-	outside memberList // members sent to the shared queue, where a waiter cannot search
-	waiter  *task      // an inside caller of Wait, whose worker takes such members instead
+	queued  memberList // members that may not have started, so that nobody need search for them
 	slots   int        // members that count against Limit
 	backlog memberList // members accepted inside, and waiting for a slot
+	exposed *task      // the latest scope whose backlog ShutdownNow can find
 
 	errs     []error
 	stopped  bool // by errs[0] or by Wait's context: members are interrupted, and new ones refused
@@ -88,21 +88,20 @@ func (g *Group) Go(ctx context.Context, fn func(context.Context) error) error {
 	if g == nil {
 		return g.check(ctx)
 	}
-	var r *round
-	err := g.check(ctx)
-	if err == nil {
-		err = checkFunc(fn == nil)
+	if err := cmp.Or(g.check(ctx), checkFunc(fn == nil)); err != nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return g.refuse(g.current(), err)
 	}
-	if err == nil {
-		if r, err = g.add(ctx, fn); err == nil {
-			return nil
+	for {
+		if err := g.add(ctx, fn); err != errOutside {
+			return err
 		}
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if r == nil {
-		r = g.current()
-	}
+}
+
+// refuse counts a refusal, keeps it for Wait, and returns it. The caller holds the lock.
+func (g *Group) refuse(r *round, err error) error {
 	r.refusal = cmp.Or(r.refusal, err)
 	return g.pool.refusal(err)
 }
@@ -125,14 +124,10 @@ func (g *Group) Wait(ctx context.Context) error {
 	r := g.current()
 	for r.scope != nil && !r.scope.is(isReady) {
 		scope := r.scope
-		if caller != nil {
-			if kin := lineageOf(scope); kin.includes(caller) {
-				g.mu.Unlock()
-				return ErrDeadlock
-			}
-			r.invite(caller)
-		}
 		g.mu.Unlock()
+		if kin := lineageOf(scope); kin.includes(caller) {
+			return ErrDeadlock
+		}
 		g.await(ctx, r, scope, caller)
 		g.mu.Lock()
 	}
@@ -140,7 +135,7 @@ func (g *Group) Wait(ctx context.Context) error {
 	if g.round == r {
 		g.round = nil
 	}
-	r.waiter, r.outside = nil, memberList{}
+	r.queued = memberList{}
 	if len(r.errs) > 1 {
 		return errors.Join(r.errs...)
 	}
@@ -158,37 +153,51 @@ func (g *Group) current() *round {
 	return g.round
 }
 
-// invite puts the members that are in the shared queue where an inside waiter
-// will find them. They are then queued twice, and the claim decides.
-func (r *round) invite(waiter *task) {
-	r.waiter = waiter
-	for m := r.outside.pop(); m != nil; m = r.outside.pop() {
-		if !m.task.is(isClaimed) {
-			waiter.worker.requeue(&m.task)
+// await returns when scope is ready. If that takes more than waiting, because
+// ctx has ended or a member has exited this goroutine, it stops the round.
+func (g *Group) await(ctx context.Context, r *round, scope, caller *task) {
+	err := ErrGoexit
+	defer func() {
+		if err != nil {
+			defer scope.join(caller)
+			g.fail(r, err, true)
 		}
+	}()
+	if caller != nil {
+		err = scope.help(ctx, caller, maxHeight, func() *task { return g.claimQueued(r, caller.worker) })
+	} else {
+		err = g.block(ctx, r, scope)
 	}
 }
 
-// await returns when scope is ready.
-func (g *Group) await(ctx context.Context, r *round, scope, caller *task) {
-	var err error
-	if caller != nil {
-		err = scope.help(ctx, caller, maxHeight)
-	} else if !scope.spinUntilReady() {
-		if err = scope.park(ctx, g.ctx.Done()); err == nil && !scope.is(isReady) {
-			g.cancelQueued(r) // the group's context has ended
-			err = scope.park(ctx, nil)
+// block is await for an outside caller.
+func (g *Group) block(ctx context.Context, r *round, scope *task) error {
+	if scope.spinUntilReady() {
+		return nil
+	}
+	if err := scope.park(ctx, g.ctx.Done()); err != nil || scope.is(isReady) {
+		return err
+	}
+	g.cancelQueued(r) // the group's context has ended
+	return scope.park(ctx, nil)
+}
+
+// claimQueued claims a member of r for w, wherever it is queued.
+func (g *Group) claimQueued(r *round, w *worker) *task {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for m := r.queued.pop(); m != nil; m = r.queued.pop() {
+		if m.task.claim() {
+			w.nested.Add(oneClaimed)
+			return &m.task
 		}
 	}
-	if err != nil {
-		g.fail(r, err, true)
-		scope.join(caller)
-	}
+	return nil
 }
 
 // fail records err, and then stops the round if stop is set.
 func (g *Group) fail(r *round, err error, stop bool) {
-	cancellation := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrInterrupted)
+	cancellation := matches(err, context.Canceled) || matches(err, context.DeadlineExceeded) || matches(err, ErrInterrupted)
 	echo := cancellation && g.ctx.Err() != nil // of the end of the group's context
 
 	g.mu.Lock()
@@ -208,12 +217,12 @@ func (g *Group) fail(r *round, err error, stop bool) {
 	}
 }
 
-// cancelQueued passes over the members of r that no worker of theirs is about
-// to reach, so that Wait is not held up by the unrelated work ahead of them.
+// cancelQueued passes over the members of r that have not started, so that Wait
+// is not held up by the unrelated work ahead of them.
 func (g *Group) cancelQueued(r *round) {
 	var queued []*member
 	g.mu.Lock()
-	for _, list := range []*memberList{&r.outside, &r.backlog} {
+	for _, list := range []*memberList{&r.queued, &r.backlog} {
 		for m := list.pop(); m != nil; m = list.pop() {
 			queued = append(queued, m)
 		}

@@ -223,7 +223,7 @@ func TestInsideWaitRunsMembersAddedOutside(t *testing.T) {
 		waiter := r.submit(r.ctx, func(ctx context.Context) error { <-begin.c; return g.Wait(ctx) })
 		synctest.Wait()
 		added := make(chan error, 2)
-		require.NoError(t, g.Go(r.ctx, func(context.Context) error { return g.Go(r.ctx, ran.adding(1)) }))
+		require.NoError(t, g.Go(r.ctx, ran.adding(1)))
 		ctx, giveUp := context.WithCancel(r.ctx)
 		go func() { added <- g.Go(ctx, func(context.Context) error { giveUp(); return <-added }) }() // blocks on the full queue
 		synctest.Wait()
@@ -264,20 +264,32 @@ func TestWaitByAMemberIsADeadlock(t *testing.T) {
 	})
 }
 
-func TestShutdownNowCountsTheBacklog(t *testing.T) {
+func TestShutdownNowDropsTheBacklogAtOnce(t *testing.T) {
 	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
-		g := NewGroup(r.ctx, r.Pool, GroupConfig{Limit: 1})
+		g, stubborn := NewGroup(r.ctx, r.Pool, GroupConfig{Limit: 1}), r.gate()
 		_ = g.Go(r.ctx, func(ctx context.Context) error {
 			for range 10 {
 				assert.NoError(t, g.Go(ctx, r.mustNotRun))
 			}
-			<-ctx.Done()
-			return nil
+			return stubborn.task(ctx)
 		})
 		assert.Equal(t, 10, r.settled().Queued)
-		dropped, err := r.ShutdownNow(r.ctx)
-		assert.NoError(t, err)
+		dropped, err := r.ShutdownNow(endedWithCause(r.ctx))
+		assert.ErrorIs(t, err, errWhy)
 		assert.Equal(t, 10, dropped)
+		stubborn.open()
 		assert.ErrorIs(t, g.Wait(r.ctx), ErrShutdown)
+		for _, w := range r.workers {
+			assert.Empty(t, w.cancellers.appendTo(nil))
+		}
+	})
+}
+
+func TestEndedWaitIsNotHeldUpByAMemberInADeque(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		g, busy := r.group(r.ctx), r.gate()
+		r.do(r.ctx, func(ctx context.Context) { _ = g.Go(ctx, r.mustNotRun); <-busy.c })
+		synctest.Wait()
+		assert.ErrorIs(t, g.Wait(endedWithCause(r.ctx)), errWhy)
 	})
 }

@@ -87,6 +87,7 @@ func (l *loop) work(ctx context.Context, s *span) error {
 		i := s.next.Add(1) - 1
 		if i >= s.end.Load() && !l.stillOwns(s, i) {
 			if !l.refill(s) {
+				l.dismissSpare(runner.worker)
 				return nil
 			}
 			continue
@@ -99,6 +100,14 @@ func (l *loop) work(ctx context.Context, s *span) error {
 		if err := fn(ctx, int(i)); err != nil {
 			return err
 		}
+	}
+}
+
+// dismissSpare runs the runner that is still queued, if any, which will find
+// nothing to do. Otherwise For would wait for whatever is queued ahead of it.
+func (l *loop) dismissSpare(w *worker) {
+	if spare := l.group.claimQueued(&l.group.first, w); spare != nil {
+		w.runNested(spare)
 	}
 }
 

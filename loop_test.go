@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -148,4 +149,32 @@ func TestEverythingNestsInEverything(t *testing.T) {
 			assert.EqualValues(t, 9*9*9, leaves.Load())
 		})
 	}
+}
+
+func TestFinishedLoopIsNotHeldUpByLaterWork(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		for i := range 200 { // enough for the shared queue to have its turn first
+			later := r.gate()
+			assert.NoError(t, For(r.ctx, r.Pool, 2, func(ctx context.Context, _ int) error {
+				return r.Go([]context.Context{r.ctx, ctx}[i%3/2], later.task)
+			}))
+			later.open()
+			synctest.Wait()
+		}
+	})
+}
+
+func TestGoexitPassesThroughALoopOnlyOnceNothingRuns(t *testing.T) {
+	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+		var running atomic.Int32
+		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, func(ctx context.Context) error {
+			defer func() { assert.Zero(t, running.Load()) }()
+			return For(ctx, r.Pool, 2, func(ctx context.Context, i int) error {
+				running.Add(1)
+				defer running.Add(-1)
+				time.Sleep(time.Duration(1+i) * time.Second)
+				return exits(ctx)
+			})
+		})), ErrGoexit)
+	})
 }

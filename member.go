@@ -2,14 +2,17 @@ package magpie
 
 // This file is a member's way into a group and out again.
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
 
 type member struct {
 	task    task
 	fn      func(context.Context) error
 	group   *Group
 	round   *round
-	next    *member // in a memberList; guarded by the group's lock
+	next    *member // in a memberList
 	hasSlot bool    // written under the group's lock, before the member is queued
 }
 
@@ -23,39 +26,28 @@ func (m *member) ended(t *task, o outcome) {
 	}
 }
 
-// add submits a member. It returns the round that took or refused it.
-func (g *Group) add(ctx context.Context, fn func(context.Context) error) (*round, error) {
+// add submits a member. It returns errOutside if it should be called again.
+func (g *Group) add(ctx context.Context, fn func(context.Context) error) error {
 	m := &member{group: g, fn: fn}
-	t := &m.task
-	t.pool, t.body = g.pool, m
-	t.startClock()
+	m.task.pool, m.task.body = g.pool, m
+	m.task.startClock()
 	caller, _ := g.pool.caller(ctx)
 
 	g.mu.Lock()
 	if err := m.enter(ctx, caller == nil); err != nil {
+		defer g.mu.Unlock()
 		g.passBaton()
-		g.mu.Unlock()
-		return m.round, err
+		return g.refuse(m.round, err)
 	}
-	err := m.acceptInside(caller)
-	toRing := err == errOutside && caller == nil
-	if toRing {
-		m.round.outside.dropClaimed()
-		m.round.outside.push(m)
-	}
+	err := m.place(caller)
 	g.mu.Unlock()
-
-	if toRing {
-		racy()
-		err = g.pool.enqueue(ctx, entry{ctx: t}, Normal, g.pool.config.WhenFull)
+	racy()
+	if err == ErrQueueFull {
+		err = m.overflow(ctx)
+	} else if err != nil {
+		err = m.withdraw(err)
 	}
-	switch {
-	case err == nil || !m.withdraw():
-		return m.round, nil
-	case err == errOutside:
-		return g.add(ctx, fn)
-	}
-	return m.round, err
+	return err
 }
 
 // enter makes m a subtask of the group's scope, with a slot if it needs one and
@@ -122,43 +114,88 @@ func (r *round) adopt(g *Group) error {
 	return nil
 }
 
-// acceptInside queues or backlogs m as inside work. It returns errOutside if no
-// unfinished task vouches for that. The caller holds the lock.
-func (m *member) acceptInside(caller *task) error {
-	g, r := m.group, m.round
-	if caller == nil {
-		caller = r.scope.parent // whoever waits for the group's maker must find m
-	}
-	if caller == nil && !g.pool.closed.Load() {
-		caller = r.waiter
-	}
+// place puts m in a deque, the shared queue or the backlog. It returns errOutside
+// if the caller's task has just finished. The caller holds the lock.
+//
+// After ErrQueueFull it must call overflow. Meanwhile an inside waiter can claim
+// m, since its own worker may be the only one that could make room. The pool has
+// not counted m yet, so a visit keeps shutdown from trusting the counts.
+func (m *member) place(caller *task) (err error) {
+	g, r, t := m.group, m.round, &m.task
+	caller = cmp.Or(caller, r.scope.parent) // whoever waits for the group's maker must find m
 	switch {
 	case caller == nil:
-		return errOutside
+		if err = g.pool.queue.slot(Normal).Load().push(t.entry()); err == ErrQueueFull {
+			g.pool.visitors.Add(1)
+		} else if err != nil {
+			return err
+		}
+		r.queued.push(m)
+		t.alertHelpers()
 	case m.hasSlot || g.config.Limit == 0:
-		return caller.worker.accept(&m.task, caller, nil)
-	}
-	err := caller.worker.accept(nil, caller, nil)
-	if err == nil {
-		r.backlog.push(m)
+		if err = caller.worker.accept(t, caller, nil); err == nil {
+			r.queued.push(m)
+		}
+	default:
+		r.exposeBacklog(g, caller.worker)
+		if err = caller.worker.accept(nil, caller, nil); err == nil {
+			r.backlog.push(m)
+		}
 	}
 	return err
 }
 
-// withdraw undoes enter for a member that the pool refused. It fails if a waiter
-// or a failure has got to the member first, which makes it accepted after all.
-func (m *member) withdraw() bool {
-	p := m.group.pool
+// exposeBacklog lets ShutdownNow find the backlog until the scope has finished.
+// The caller holds the lock.
+func (r *round) exposeBacklog(g *Group, w *worker) {
+	if r.exposed != r.scope {
+		r.exposed = r.scope
+		c := &canceller{cancel: func(error) { g.cancelQueued(r) }}
+		w.cancellers.add(c)
+		r.scope.onReady(func() { w.cancellers.remove(c) })
+	}
+}
+
+// overflow applies the pool's policy to a member that found the queue full.
+func (m *member) overflow(ctx context.Context) error {
+	p, e := m.group.pool, m.task.entry()
+	defer p.endVisit()
+	returned := false
+	defer func() {
+		if !returned { // the hook of a task that was cleared away exited the goroutine
+			_ = m.withdraw(ErrGoexit)
+		}
+	}()
+	err := p.queue.slot(Normal).Load().overflow(ctx, e, p.config.WhenFull)
+	returned = true
+	if err == ErrQueueFull && p.config.WhenFull == CallerRuns {
+		err = p.runOnCaller(e)
+	}
+	if err != nil {
+		err = m.withdraw(err)
+	}
+	return err
+}
+
+// withdraw undoes enter for a member that the pool refused, and returns why. If a
+// waiter or a failure has got to the member first, it is accepted after all.
+func (m *member) withdraw(why error) error {
+	g, p := m.group, m.group.pool
 	p.visitors.Add(1)
 	defer p.endVisit()
 	if !m.task.claim() {
 		p.unqueued.Add(1)
-		return false
+		return nil
+	}
+	if why != errOutside { // before the release, which lets Wait return
+		g.mu.Lock()
+		why = g.refuse(m.round, why)
+		g.mu.Unlock()
 	}
 	m.fn, m.task.body = nil, nil
 	m.leaveSlot(p.common)
 	m.task.parent.release().finish(p.common)
-	return true
+	return why
 }
 
 // leaveSlot hands m's slot, if it has one, to the backlog or a blocked submitter.
@@ -171,6 +208,7 @@ func (m *member) leaveSlot(w *worker) {
 	defer g.mu.Unlock()
 	if next := m.round.backlog.pop(); next != nil {
 		next.hasSlot = true
+		m.round.queued.push(next)
 		w.requeue(&next.task)
 		return
 	}
@@ -203,34 +241,5 @@ func (g *Group) passBaton() {
 	select {
 	case g.baton <- struct{}{}:
 	default:
-	}
-}
-
-// A memberList is a first-in, first-out list. A member is in at most one.
-type memberList struct{ first, last *member }
-
-func (l *memberList) push(m *member) {
-	if l.first == nil {
-		l.first = m
-	} else {
-		l.last.next = m
-	}
-	l.last = m
-}
-
-func (l *memberList) pop() *member {
-	m := l.first
-	if m != nil {
-		if l.first, m.next = m.next, nil; l.first == nil {
-			l.last = nil
-		}
-	}
-	return m
-}
-
-// dropClaimed keeps a list of members that start in order no longer than their queue.
-func (l *memberList) dropClaimed() {
-	for l.first != nil && l.first.task.is(isClaimed) {
-		l.pop()
 	}
 }

@@ -19,6 +19,7 @@ const (
 	joinsPerPoll = 256
 	forkInterval = 5 * time.Microsecond
 	forksAtOnce  = 4 // per worker: the burst that forkInterval allows
+	remindAfter  = 200 * time.Microsecond
 )
 
 // Recurse evaluates a divide-and-conquer function on the pool: fn handles a
@@ -40,6 +41,7 @@ func Recurse[In, Out any](ctx context.Context, p *Pool, in In, fn func(*Fork[In,
 		stop() // not deferred: after a panic, branches are still running
 		return err
 	})
+	defer r.forgetReminder()
 	if err := r.group.Wait(ctx); err != nil {
 		return zero, err
 	}
@@ -50,9 +52,12 @@ func Recurse[In, Out any](ctx context.Context, p *Pool, in In, fn func(*Fork[In,
 type recursion struct {
 	group *Group
 
-	news     atomic.Uint32 // changes when every Fork should poll: on a steal, or the end
+	news     atomic.Uint32 // changes when every Fork should poll: on a steal, a reminder or the end
 	queued   atomic.Int32  // promoted tasks that have not started
 	paidUpTo atomic.Int64  // the Pool.now at which all forks so far were due
+
+	reminding atomic.Bool // the reminder is set
+	reminder  atomic.Pointer[time.Timer]
 }
 
 // mayFork reports whether another task may be promoted now, and counts it if so.
@@ -65,11 +70,29 @@ func (r *recursion) mayFork() bool {
 	now := r.group.pool.now()
 	due := max(now, time.Duration(r.paidUpTo.Load())) + forkInterval
 	if due-now > time.Duration(others+2)*forksAtOnce*forkInterval {
+		r.remind()
 		return false
 	}
 	r.paidUpTo.Store(int64(due))
 	r.queued.Add(1)
 	return true
+}
+
+// remind makes the Forks poll again soon, after a promotion was put off. Their
+// own next poll is many joins away, and the work may be about to turn slow.
+func (r *recursion) remind() {
+	if !r.reminding.Load() && !r.reminding.Swap(true) {
+		r.reminder.Store(time.AfterFunc(remindAfter, func() {
+			r.reminding.Store(false)
+			r.news.Add(1)
+		}))
+	}
+}
+
+func (r *recursion) forgetReminder() {
+	if timer := r.reminder.Load(); timer != nil {
+		timer.Stop()
+	}
 }
 
 // fail stops the recursion, and returns its first failure.
@@ -107,6 +130,10 @@ func (f *Fork[In, Out]) Context() context.Context { return f.task }
 // failure, which the caller should return.
 //
 // Like a plain call, Join has no limit on depth but the goroutine's stack.
+//
+// A panic passes through Join without waiting for the other half, since a defer
+// would make every Join half as dear again. So release what both halves use
+// after Recurse returns, not in a deferred call of the function.
 func (f *Fork[In, Out]) Join(a, b In) (Out, Out, error) {
 	n := len(f.later)
 	f.later = append(f.later, b)
@@ -167,23 +194,28 @@ func (f *Fork[In, Out]) poll() error {
 // joinPromoted completes join number n, whose second half was promoted.
 func (f *Fork[In, Out]) joinPromoted(n int, x Out) (Out, Out, error) {
 	b := f.promoted[n]
-	b.task.join(f.task)
+	f.awaitFrom(n)
 	if b.task.err != nil {
 		return f.failJoin(n, b.task.err)
 	}
-	f.later, f.promoted, f.countdown = f.later[:n], f.promoted[:n], 0
 	return x, b.out, nil
 }
 
 // failJoin stops the recursion and abandons join number n.
 func (f *Fork[In, Out]) failJoin(n int, err error) (_, _ Out, first error) {
 	first = f.recursion.fail(err)
-	if n < len(f.promoted) {
-		f.promoted[n].task.join(f.task)
-		f.promoted = f.promoted[:n]
+	f.awaitFrom(n)
+	return
+}
+
+// awaitFrom waits for the promoted half of join number n, and forgets the join.
+// Later ones are left only if the function recovered a panic that passed through them.
+func (f *Fork[In, Out]) awaitFrom(n int) {
+	for last := len(f.promoted) - 1; last >= n; last-- {
+		f.promoted[last].task.join(f.task)
+		f.promoted = f.promoted[:last]
 	}
 	f.later, f.countdown = f.later[:n], 0
-	return
 }
 
 // A branch is the second half of a join, promoted to a task.

@@ -146,3 +146,49 @@ func TestJoinHasNoLimitOnDepth(t *testing.T) {
 		assert.Equal(t, 150_000, got)
 	}
 }
+
+// Time stands still in a bubble, so the cheap leaves use up the forks allowed.
+func TestRecurseSharesSlowLeavesThatFollowCheapOnes(t *testing.T) {
+	inBubbles(t, Config{Workers: 4}, func(t *testing.T, r *rig) {
+		for from := 0; r.stealing() && from < 1024; from += 16 {
+			var running peak
+			_, err := countLeaves(r.ctx, r, 1024, "balanced", func(_ context.Context, i int) error {
+				if from <= i && i < from+16 {
+					running.add(1)
+					time.Sleep(time.Second)
+					running.add(-1)
+				}
+				return nil
+			})
+			assert.NoError(t, err)
+			assert.Greater(t, running.most, 1, "from leaf %d", from)
+		}
+	})
+}
+
+func TestJoinWaitsForAHalfThatARecoveredPanicLeftBehind(t *testing.T) {
+	const root, recovers, panicking, slow, quick = 0, 1, 2, 3, 4
+	inBubbles(t, Config{Workers: 4}, func(t *testing.T, r *rig) {
+		var running atomic.Int32
+		_, err := Recurse(r.ctx, r.Pool, root, func(f *Fork[int, int], n int) (_ int, err error) {
+			switch n {
+			case root:
+				_, _, err = f.Join(recovers, quick)
+				assert.Zero(t, running.Load())
+			case recovers:
+				defer func() { _ = recover() }()
+				time.Sleep(time.Second)
+				_, _, err = f.Join(panicking, slow)
+			case panicking:
+				time.Sleep(time.Second)
+				panic(errBoom)
+			case slow:
+				running.Add(1)
+				time.Sleep(time.Minute)
+				running.Add(-1)
+			}
+			return 0, err
+		})
+		assert.NoError(t, err)
+	})
+}

@@ -73,7 +73,7 @@ func (p *Pool) report(ctx context.Context, err error) {
 
 func logError(ctx context.Context, err error) {
 	attrs := []slog.Attr{slog.Any("error", err)}
-	if p, ok := errors.AsType[*PanicError](err); ok {
+	if p, ok := err.(*PanicError); ok && p != nil { //nolint:errorlint // a wrapped one was logged when it happened
 		attrs = append(attrs, slog.String("stack", string(p.Stack)))
 	}
 	slog.LogAttrs(ctx, slog.LevelError, "magpie: task failed", attrs...)

@@ -104,10 +104,12 @@ func (p *Pool) abort() {
 			queued = append(queued, t)
 		}
 	}
+	var cancellers []*canceller
 	for _, w := range workers {
-		w.contexts.cancelAll(ErrShutdown)
+		cancellers = w.cancellers.appendTo(cancellers)
 	}
-	each(queued, p.common.runNested) // which now discards them
+	defer each(queued, p.common.runNested) // which now discards them
+	each(cancellers, func(c *canceller) { c.cancel(ErrShutdown) })
 }
 
 func (p *Pool) awaitStop(ctx context.Context) error {

@@ -163,13 +163,18 @@ func (w *worker) steal(skip uint, volunteer bool) *task {
 
 func (w *worker) mayTakeFrom(victim *worker) bool { return victim == w || victim.open.Load() }
 
-// takeUnder claims a queued descendant of kin's root, wherever it is.
-func (w *worker) takeUnder(kin *lineage) *task {
+// takeUnder claims a queued descendant of kin's root, wherever it is; see task.help.
+func (w *worker) takeUnder(kin *lineage, claimKnown func() *task) *task {
 	if !kin.root.load().hasSubtasks() {
 		return nil
 	}
 	if t := w.home.takeNewest(kin); t != nil {
 		return t
+	}
+	if claimKnown != nil {
+		if t := claimKnown(); t != nil {
+			return t
+		}
 	}
 	for victim := range w.pool.listedFrom(w.id + 1) {
 		if t := victim.takeOldest(kin); t != nil {

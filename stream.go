@@ -83,8 +83,9 @@ func (s *stream[In, Out]) run(in iter.Seq[In], window int) {
 			return
 		}
 	}
-	if refusal != nil {
-		s.end(refusal)
+	// The end of ctx may be why in stopped, and that must not pass for success.
+	if err := cmp.Or(refusal, contextError(s.ctx)); err != nil {
+		s.end(err)
 	}
 }
 

@@ -2,6 +2,7 @@ package magpie
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"math"
 	"sync/atomic"
@@ -157,5 +158,17 @@ func TestStreamMemoryIsFlat(t *testing.T) {
 				assert.Less(t, liveHeap()-before, int64(1<<20))
 			}
 		}
+	})
+}
+
+func TestStreamCutShortByItsSourceStillYieldsTheEndedContext(t *testing.T) {
+	insideAndOutside(t, tiny, func(t *testing.T, r *rig, ctx context.Context) {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		_, errs := collect(Stream(ctx, r.Pool, func(yield func(int) bool) {
+			yield(0)
+			cancel(errWhy)
+		}, 1, identity))
+		assertCanceledBy(t, errors.Join(errs...), errWhy)
 	})
 }

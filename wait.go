@@ -20,14 +20,14 @@ func (t *task) wait(ctx context.Context) error {
 	if caller == nil {
 		return t.block(ctx, nil)
 	}
-	return t.help(ctx, caller, maxHeight)
+	return t.help(ctx, caller, maxHeight, nil)
 }
 
 // join waits until t is ready, whatever has become of ctx. It ignores the limit
 // on height, so it is for tasks that have been interrupted and will not start,
 // or that stand for plain calls. The caller may be nil.
 func (t *task) join(caller *task) {
-	if caller == nil || t.help(context.Background(), caller, noHeightLimit) != nil {
+	if caller == nil || t.help(context.Background(), caller, noHeightLimit, nil) != nil {
 		<-t.whenReady()
 	}
 }
@@ -52,8 +52,9 @@ func (t *task) park(ctx context.Context, or <-chan struct{}) error {
 	return nil
 }
 
-// help runs t, or its queued descendants, until t is ready.
-func (t *task) help(ctx context.Context, caller *task, limit int32) error {
+// help runs t, or its queued descendants, until t is ready. If claimKnown is not
+// nil, it claims descendants that a search of the deques would miss or be slow to find.
+func (t *task) help(ctx context.Context, caller *task, limit int32, claimKnown func() *task) error {
 	w, kin := caller.worker, lineageOf(t)
 	if t.is(isClaimed) && kin.includes(caller) {
 		return ErrDeadlock
@@ -67,7 +68,7 @@ func (t *task) help(ctx context.Context, caller *task, limit int32) error {
 		}
 		if t.claim() {
 			w.runCounting(t, oneHigher+oneClaimed)
-		} else if next := t.awaitDescendant(ctx, w, &kin); next != nil {
+		} else if next := t.awaitDescendant(ctx, w, &kin, claimKnown); next != nil {
 			w.runNested(next)
 		}
 	}
@@ -76,9 +77,9 @@ func (t *task) help(ctx context.Context, caller *task, limit int32) error {
 
 // awaitDescendant claims a queued descendant of t. If there is none, it returns
 // nil once there may be one, t is ready, or ctx has ended.
-func (t *task) awaitDescendant(ctx context.Context, w *worker, kin *lineage) *task {
+func (t *task) awaitDescendant(ctx context.Context, w *worker, kin *lineage, claimKnown func() *task) *task {
 	for range waiterSpins {
-		if next := w.takeUnder(kin); next != nil || t.is(isReady) {
+		if next := w.takeUnder(kin, claimKnown); next != nil || t.is(isReady) {
 			return next
 		}
 		if !t.pool.yield() {
@@ -88,7 +89,7 @@ func (t *task) awaitDescendant(ctx context.Context, w *worker, kin *lineage) *ta
 	tree := t.needTree()
 	watch := tree.watch(*kin)
 	racy()
-	next := w.takeUnder(kin) // the second look
+	next := w.takeUnder(kin, claimKnown) // the second look
 	if next == nil {
 		_ = t.park(ctx, watch.bell) // help finds out what woke it
 	}
@@ -112,6 +113,13 @@ func (t *task) whenReady() <-chan struct{} {
 		done = x.done
 	})
 	return done
+}
+
+// onReady has callback called once t is ready, which may be at once.
+func (t *task) onReady(callback func()) {
+	if !t.unlessReady(func(x *extra) { x.callbacks = append(x.callbacks, callback) }) {
+		t.callBack(callback)
+	}
 }
 
 // unlessReady calls f, under the lock, if publish is sure to see what f does.

@@ -111,7 +111,7 @@ type worker struct {
 	lightsDone atomic.Uint64 // see hasTask
 	stolen     atomic.Uint64
 	outcomes   [noOutcome]atomic.Uint64
-	contexts   cancelList
+	cancellers cancellerList
 
 	asleep atomic.Bool // in pool.sleepers, at index bed; written under the pool's lock
 	bed    int

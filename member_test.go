@@ -1,0 +1,129 @@
+package magpie
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// Searching the deque for each member would take many minutes.
+func TestWaitFindsMembersAmongOtherWorkWithoutSearching(t *testing.T) {
+	const n = 100_000
+	r := newRig(t, Config{Workers: 1})
+	r.inside(func(ctx context.Context) {
+		g, ran := r.group(ctx), 0
+		for range n {
+			_, _ = g.Go(ctx, func(context.Context) error { ran++; return nil }), r.Go(ctx, nothing)
+		}
+		assert.NoError(t, g.Wait(ctx))
+		assert.Equal(t, n, ran)
+		assert.Equal(t, n, r.Stats().Queued)
+	})
+}
+
+func TestMemberListKeepsOnlyAsManyAsAreQueued(t *testing.T) {
+	var l memberList
+	pinned := new(member)
+	l.push(pinned)
+	for range 10_000 {
+		m := new(member)
+		l.push(m)
+		m.task.claim()
+	}
+	assert.Same(t, pinned, l.pop())
+	left := 0
+	for l.pop() != nil {
+		left++
+	}
+	assert.LessOrEqual(t, left, 2*minSweepInterval)
+}
+
+func TestInsideWaitWakesForAnOutsideMemberAndKeepsTheBound(t *testing.T) {
+	inBubbles(t, Config{Workers: 2, QueueSize: 1, WhenFull: Reject}, func(t *testing.T, r *rig) {
+		g, first, second := r.group(r.ctx), r.gate(), r.gate()
+		assert.NoError(t, g.Go(r.ctx, first.task))
+		synctest.Wait()
+		waiter := r.submit(r.ctx, g.Wait)
+		synctest.Wait()
+		assert.NoError(t, g.Go(r.ctx, second.task))
+		assert.Zero(t, r.settled().Queued, "the waiter runs it")
+		assert.NoError(t, g.Go(r.ctx, nothing))
+		assert.ErrorIs(t, g.Go(r.ctx, r.mustNotRun), ErrQueueFull)
+		first.open()
+		second.open()
+		assert.ErrorIs(t, errOf(r.ctx, waiter), ErrQueueFull)
+	})
+}
+
+func TestRefusalIsRecordedBeforeItLetsWaitReturn(t *testing.T) {
+	inBubbles(t, tiny, func(t *testing.T, r *rig) {
+		r.occupy(2)
+		g := r.group(r.ctx)
+		adder := started(r.ctx, func(ctx context.Context) error { return g.Go(ctx, r.mustNotRun) })
+		synctest.Wait()
+		waiter := started(r.ctx, g.Wait)
+		synctest.Wait()
+		g.first.scope.onReady(func() { time.Sleep(time.Second) }) // as if the adder were descheduled
+		adder.Interrupt()
+		assert.ErrorIs(t, errOf(r.ctx, waiter), ErrInterrupted)
+		assert.ErrorIs(t, errOf(r.ctx, adder), ErrInterrupted)
+	})
+}
+
+func TestGoStopsWaitingForRoomWhenTheGroupEnds(t *testing.T) {
+	inBubbles(t, tiny, func(t *testing.T, r *rig) {
+		r.occupy(2)
+		ctx, cancel := context.WithTimeout(r.ctx, time.Second)
+		defer cancel()
+		assert.ErrorIs(t, r.group(ctx).Go(r.ctx, r.mustNotRun), context.DeadlineExceeded)
+	})
+}
+
+func TestExitDuringGoLeavesNoMemberBehind(t *testing.T) {
+	for _, policy := range []FullPolicy{DropOldest, CallerRuns} {
+		c := Config{Workers: 1, QueueSize: 1, WhenFull: policy, OnError: func(context.Context, error) { runtime.Goexit() }}
+		inBubbles(t, c, func(t *testing.T, r *rig) {
+			r.occupy(2)
+			g := r.group(r.ctx)
+			go func() { _ = g.Go(r.ctx, exits) }()
+			synctest.Wait()
+			assert.ErrorIs(t, g.Wait(r.ctx), ErrGoexit)
+		})
+	}
+}
+
+// Outside adders, inside and outside waiters and a shutdown meet at one group.
+func TestSharedGroupAccountsForEveryMember(t *testing.T) {
+	for seed := range uint64(300) {
+		d := newDice(seed)
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, Config{Workers: 1 + d.IntN(3), QueueSize: 1 + d.IntN(2), WhenFull: pick(d, Block, Reject, CallerRuns), Strategy: pick(d, strategies...).strategy})
+			g := NewGroup(r.ctx, r.Pool, GroupConfig{Limit: d.IntN(4)})
+			var accepted, ran atomic.Int32
+			var wg sync.WaitGroup
+			for range 3 {
+				wg.Go(func() {
+					for range 20 {
+						if g.Go(r.ctx, func(context.Context) error { ran.Add(1); return nil }) == nil {
+							accepted.Add(1)
+						}
+					}
+				})
+				wg.Go(func() { _, _ = errOf(r.ctx, r.submit(r.ctx, g.Wait)), g.Wait(r.ctx) })
+			}
+			for range d.IntN(50) {
+				runtime.Gosched()
+			}
+			assert.NoError(t, r.Shutdown(r.ctx))
+			atShutdown := ran.Load()
+			wg.Wait()
+			assert.Equal(t, [2]int32{atShutdown, atShutdown}, [2]int32{accepted.Load(), ran.Load()}, "seed %d", seed)
+		})
+	}
+}
