@@ -63,9 +63,7 @@ func (l *lane) push(e entry) error {
 
 // overflow gets an entry into a lane that was full, if the policy has a way to.
 func (l *lane) overflow(ctx context.Context, e entry, policy FullPolicy) error {
-	if policy == Block {
-		l.spinForRoom()
-	}
+	l.spinForRoom(policy == Block)
 	for {
 		l.admit()
 		if err := l.push(e); err != ErrQueueFull {

@@ -89,8 +89,14 @@ func contextError(ctx context.Context) error {
 	if matches(cause, err) {
 		return cause
 	}
-	return fmt.Errorf("%w: %w", err, cause)
+	return &causedError{err, cause}
 }
+
+// A causedError is fmt.Errorf("%w: %w", err, cause), formatted only on demand.
+type causedError [2]error
+
+func (e *causedError) Error() string   { return fmt.Sprintf("%v: %v", e[0], e[1]) }
+func (e *causedError) Unwrap() []error { return e[:] }
 
 // matches is errors.Is for users' errors, whose methods may panic. Those of a
 // nil pointer, returned as an error by mistake, usually do.

@@ -7,13 +7,16 @@ import (
 	"time"
 )
 
+// errNeverStarted is the outcome of a task that was interrupted in its queue.
+var errNeverStarted = contextError(interruptedContext)
+
 // cancel passes over t if it has not been claimed, and reports whether it did.
 func (t *task) cancel() bool {
 	if !t.claim() {
 		return false
 	}
 	t.pool.unpopped.Add(1)
-	t.passOver(canceled, cmp.Or(t.inheritedError(), contextError(interruptedContext)))
+	t.passOver(canceled, cmp.Or(t.inheritedError(), errNeverStarted))
 	return true
 }
 

@@ -84,35 +84,38 @@ func (t *task) spinUntilReady() bool {
 	return false
 }
 
-// spinForRoom is what a submitter does before it joins the line for a full
-// lane. While tiny tasks drain fast, it lets them get half a ring away: a
-// producer that refills each place as it is freed fights the consumer for every
-// cache line. When they drain slowly, its core is better given to a worker.
-func (l *lane) spinForRoom() {
+// spinForRoom is what a submitter does first on finding a lane full. While tiny
+// tasks drain fast, it lets them get half a ring away: a producer that refills
+// each place as it is freed fights the consumer for every cache line. When they
+// drain slowly, a submitter that would block gives its core to a worker, and any
+// other is soon spared the spin.
+func (l *lane) spinForRoom(wouldBlock bool) {
 	const (
-		looks     = 12 // at the ring, at most
-		fast      = 16 // places freed between two looks
-		holdOffBy = 4  // submitters that skip the spin after it has not paid
+		looks = 12 // at the ring, at most
+		fast  = 16 // places freed between two looks
 	)
-	if !l.pool.yield() {
-		return
+	holdOff := int32(64) // submitters that skip the spin after it has not paid
+	if wouldBlock {
+		if holdOff = 4; !l.pool.yield() {
+			return
+		}
 	}
 	if l.holdOff.Load() > 0 {
 		l.holdOff.Add(-1)
 		return
 	}
-	stalled := false
+	secondChance := wouldBlock
 	for look, last := 0, 0; look < looks; look++ {
 		queued := l.ring.len()
 		if queued <= len(l.ring.slots)/2 {
 			return
 		}
 		if look > 0 && queued > last-fast {
-			if stalled {
-				l.holdOff.Store(holdOffBy)
+			if !secondChance {
+				l.holdOff.Store(holdOff)
 				return
 			}
-			stalled = true
+			secondChance = false
 			l.pool.yield()
 		}
 		last = queued
