@@ -13,6 +13,7 @@ const (
 	probeEvery  = 32  // failed searches between two at full length
 	yieldEvery  = 8   // steps between two yields of the processor
 	batchPause  = 10  // steps for which a producer is left alone, to get ahead
+	thiefPause  = 80  // steps for which the owner of a busy deque is left alone
 	waiterSpins = 8   // yields before a waiter sleeps
 )
 

@@ -91,7 +91,10 @@ func (w *worker) takeNewest(kin *lineage) *task {
 
 // takeOldest claims the oldest task in w's deque; see deque.takeOldest.
 func (w *worker) takeOldest(kin *lineage) *task {
-	w.mu.Lock()
+	if !w.mu.TryLock() {
+		relax(thiefPause) // a deque this busy holds tiny tasks, which its owner runs faster alone
+		w.mu.Lock()
+	}
 	defer w.mu.Unlock()
 	if !w.stillListed() {
 		return nil
