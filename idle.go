@@ -22,16 +22,17 @@ import "time"
 // notify makes sure that someone will look for the task just queued.
 func (p *Pool) notify() {
 	if p.searching.Load() == 0 && p.spare.Load() > 0 {
-		p.wakeOne()
+		p.wakeOne(1)
 	}
 }
 
 // wakeOne wakes the latest sleeper, whose cache is warmest. That also leaves
 // the earliest to reach IdleTimeout. Failing a sleeper, it grows the pool.
-func (p *Pool) wakeOne() {
+// It does neither if enough workers are searching.
+func (p *Pool) wakeOne(enough int32) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.searching.Load() > 0 || p.spare.Load() == 0 {
+	if p.searching.Load() >= enough || p.spare.Load() == 0 {
 		return
 	}
 	if len(p.sleepers) == 0 {
@@ -99,6 +100,18 @@ func (w *worker) stopSearching() {
 	racy()
 	if w.pool.searching.Add(-1) == 0 {
 		w.pool.notifyIfWork()
+	}
+	w.pool.rampUp()
+}
+
+// rampUp wakes more than the one successor when many workers are busy and many
+// tasks still wait. That means tasks that block, or a wide machine, and a chain
+// of single wake-ups keeps up with neither.
+func (p *Pool) rampUp() {
+	const many, searchers = 32, 8
+	spare := int(p.spare.Load())
+	if spare > 0 && p.capacity()-spare > many && p.queue.len() > many {
+		p.wakeOne(searchers)
 	}
 }
 

@@ -65,6 +65,14 @@ func (q *sharedQueue) hasWork() bool {
 	return q.slot(Normal).Load().hasWork() || q.mixed()
 }
 
+// len returns about how many places are taken.
+func (q *sharedQueue) len() (n int) {
+	for l := range q.each {
+		n += l.ring.len()
+	}
+	return n
+}
+
 func (q *sharedQueue) mixed() bool {
 	return q.slot(High).Load().hasWork() || q.slot(Low).Load().hasWork()
 }
