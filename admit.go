@@ -35,9 +35,11 @@ type submitter struct {
 // enqueue puts outside work into the shared queue, or applies policy. The
 // context bounds only the wait for room.
 func (p *Pool) enqueue(ctx context.Context, e entry, priority Priority, policy FullPolicy) error {
-	l, err := p.lane(priority)
-	if err != nil {
-		return err
+	l := p.queue.slot(priority).Load()
+	if l == nil {
+		if l = p.openLane(priority); l == nil {
+			return ErrShutdown
+		}
 	}
 	if err := l.push(e); err != ErrQueueFull {
 		return err
@@ -99,9 +101,10 @@ func (l *lane) clearHead(evict bool) bool {
 	if !evict {
 		return false
 	}
-	if _, ok := l.ring.popAt(head); !ok {
+	if !l.ring.popAt(head) {
 		return true
 	}
+	l.admit()
 	switch {
 	case !l.claim(e):
 	case expired != nil:
@@ -179,16 +182,18 @@ func (l *lane) admitSlowly() {
 // take claims the oldest entry in l.
 func (l *lane) take() entry {
 	for {
-		e, ok := l.ring.pop()
-		if !ok || l.claim(e) {
+		e := l.ring.pop()
+		if e.none() {
+			return e
+		}
+		if l.admit(); e.fn != nil || l.claim(e) {
 			return e
 		}
 	}
 }
 
-// claim gives away the place of an entry that was just popped, and claims it.
+// claim claims an entry that was just popped.
 func (l *lane) claim(e entry) bool {
-	l.admit()
 	if e.claim() {
 		return true
 	}

@@ -90,11 +90,8 @@ func (w *worker) idle() bool {
 	return w.sleep()
 }
 
-// stopSearching is called when w has found a task, or is leaving.
+// stopSearching is called when a searcher has found a task.
 func (w *worker) stopSearching() {
-	if !w.searching {
-		return
-	}
 	w.searching = false
 	w.spinner.found()
 	racy()

@@ -45,7 +45,7 @@ func (w *worker) runLight(e entry) {
 	err := e.fn(l)
 	returned = true
 	if err != nil || !w.lightsDone.CompareAndSwap(l.ticket, l.ticket+1) {
-		l.handOver().returned(err)
+		l.handOver().end(outcomeOf(err), err)
 	}
 }
 

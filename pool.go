@@ -61,9 +61,7 @@ func New(config Config) (*Pool, error) {
 	p.blocks.Store(new([]*block))
 	p.common = p.newWorker()
 	p.common.open.Store(true)
-	if _, err := p.lane(Normal); err != nil {
-		return nil, err
-	}
+	p.openLane(Normal)
 	return p, p.Resize(config.Workers)
 }
 
@@ -89,13 +87,13 @@ func (p *Pool) check(ctx context.Context) error {
 // room, the task is accepted even if ctx has ended. Inside, Go never blocks, and
 // a task can resubmit itself with its own context for ever in constant memory.
 func (p *Pool) Go(ctx context.Context, fn func(context.Context) error, opts ...Option) error {
-	return p.refusal(p.spawn(ctx, fn, opts, false))
+	return p.spawn(ctx, fn, opts, false)
 }
 
 // TryGo is like [Pool.Go], except that it refuses with [ErrQueueFull] when the
 // queue is full, whatever [Config.WhenFull] says.
 func (p *Pool) TryGo(ctx context.Context, fn func(context.Context) error, opts ...Option) error {
-	return p.refusal(p.spawn(ctx, fn, opts, true))
+	return p.spawn(ctx, fn, opts, true)
 }
 
 // RunPending runs at most one queued task on the calling goroutine, and reports

@@ -33,15 +33,12 @@ func (q *sharedQueue) each(yield func(*lane) bool) {
 	}
 }
 
-// lane returns the lane of a priority, which it makes on first use.
-func (p *Pool) lane(priority Priority) (*lane, error) {
-	if l := p.queue.slot(priority).Load(); l != nil {
-		return l, nil
-	}
+// openLane makes the lane of a priority, and returns it unless the pool is closed.
+func (p *Pool) openLane(priority Priority) *lane {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed.Load() {
-		return nil, ErrShutdown
+		return nil
 	}
 	slot := p.queue.slot(priority)
 	if slot.Load() == nil {
@@ -49,7 +46,7 @@ func (p *Pool) lane(priority Priority) (*lane, error) {
 		l.ring.init(p.config.QueueSize)
 		slot.Store(l)
 	}
-	return slot.Load(), nil
+	return slot.Load()
 }
 
 // hasWork reports whether l, which may be nil, has an entry to pop.
@@ -79,7 +76,7 @@ func (q *sharedQueue) mixed() bool {
 
 // take claims the task whose turn it is.
 func (q *sharedQueue) take() entry {
-	if !q.mixed() {
+	if q.slot(High).Load() == nil && q.slot(Low).Load() == nil || !q.mixed() {
 		return q.slot(Normal).Load().take()
 	}
 	q.mu.Lock()

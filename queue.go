@@ -99,19 +99,29 @@ func (r *ring) push(e entry) error {
 	}
 }
 
-// pop removes the oldest entry. It finds none while the producer of the oldest
-// is still writing; that producer then wakes a worker.
-func (r *ring) pop() (entry, bool) {
+// pop removes the oldest entry, or returns none. It finds none while the
+// producer of the oldest is still writing; that producer then wakes a worker.
+func (r *ring) pop() entry {
 	for {
-		head, ok := r.front()
-		if !ok {
-			return entry{}, false
+		head := r.head.Load() &^ r.flag // so the swap fails while the entry is pinned
+		if s, lap, next := r.locate(head); s.stamp.Load() == lap+1 {
+			if r.head.CompareAndSwap(head, next) {
+				return r.vacate(s, lap)
+			}
+			backOff()
 		}
-		if e, ok := r.popAt(head); ok {
-			return e, true
+		if _, ok := r.front(); !ok {
+			return entry{}
 		}
-		backOff()
 	}
+}
+
+// vacate empties a slot that the caller has won, for the lap after this.
+func (r *ring) vacate(s *slot, lap uint64) (e entry) {
+	racy()
+	e, s.entry = s.entry, entry{}
+	s.stamp.Store(lap + r.oneLap())
+	return e
 }
 
 // front returns the position of the oldest entry, if that can be popped.
@@ -131,16 +141,14 @@ func (r *ring) front() (head uint64, ok bool) {
 	}
 }
 
-// popAt removes the entry that front or peek found at head, if it is still there.
-func (r *ring) popAt(head uint64) (e entry, ok bool) {
+// popAt removes the entry that peek found at head, and reports whether it was still there.
+func (r *ring) popAt(head uint64) bool {
 	s, lap, next := r.locate(head)
-	if !r.head.CompareAndSwap(head, next) {
-		return entry{}, false
+	won := r.head.CompareAndSwap(head, next)
+	if won {
+		r.vacate(s, lap)
 	}
-	racy()
-	e, s.entry = s.entry, entry{}
-	s.stamp.Store(lap + r.oneLap())
-	return e, true
+	return won
 }
 
 // peek returns the oldest entry and its position.

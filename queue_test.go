@@ -58,13 +58,13 @@ func TestRingMatchesASlice(t *testing.T) {
 					require.Equal(t, len(model), r.len())
 				}
 				peeked, head, found := r.peek()
-				e, ok := r.pop()
+				e := r.pop()
+				ok := !e.none()
 				require.Equal(t, [2]bool{len(model) > 0, len(model) > 0}, [2]bool{found, ok})
 				if ok {
 					require.Equal(t, [2]int{model[0], model[0]}, [2]int{numberOf(peeked), numberOf(e)})
 					model = model[1:]
-					_, again := r.popAt(head)
-					require.False(t, again)
+					require.False(t, r.popAt(head))
 				}
 			}
 		}
@@ -89,8 +89,8 @@ func TestRingKeepsEachProducersOrder(t *testing.T) {
 			wg.Go(func() {
 				var last [sides]int
 				for range each {
-					e, ok := r.pop()
-					for ; !ok; e, ok = r.pop() {
+					e := r.pop()
+					for ; e.none(); e = r.pop() {
 						runtime.Gosched()
 					}
 					n := numberOf(e)

@@ -93,8 +93,10 @@ func (p *Pool) countSpare() {
 }
 
 // dismissed retires w if Resize left the pool too large, and reports whether it did.
-func (w *worker) dismissed() bool {
-	return w.pool.surplus.Load() > 0 && w.retireIf(func(p *Pool) bool {
+func (w *worker) dismissed() bool { return w.pool.surplus.Load() > 0 && w.retireIfSurplus() }
+
+func (w *worker) retireIfSurplus() bool {
+	return w.retireIf(func(p *Pool) bool {
 		if p.surplus.Load() == 0 {
 			return false
 		}

@@ -5,11 +5,13 @@ package magpie
 // start runs a claimed task for w, unless it is too late for that.
 func (t *task) start(w *worker) {
 	t.worker = w
-	if err := t.inheritedError(); err != nil || t.pool.aborted.Load() {
-		t.skip(canceled, err)
-	} else {
-		t.call()
+	if !t.undisturbed() {
+		if err := t.inheritedError(); err != nil || t.pool.aborted.Load() {
+			t.skip(canceled, err)
+			return
+		}
 	}
+	t.call()
 }
 
 // call calls t's function and ends t, however the function leaves.
@@ -22,16 +24,15 @@ func (t *task) call() {
 	}()
 	err := t.body.run(t)
 	returned = true
-	t.returned(err)
+	t.end(outcomeOf(err), err)
 }
 
-// returned ends a task whose function returned err.
-func (t *task) returned(err error) {
+// outcomeOf returns the outcome of a function that returned err.
+func outcomeOf(err error) outcome {
 	if err != nil {
-		t.end(failed, err)
-	} else {
-		t.end(succeeded, nil)
+		return failed
 	}
+	return succeeded
 }
 
 // crash ends a task whose function did not return; see crashOutcome.
@@ -93,7 +94,7 @@ func (t *task) finish(w *worker) {
 			t.closeContext(s)
 		}
 		switch body := body.(type) {
-		case goFunc: // has no future
+		case goFunc, *member: // have no future
 		case *timed:
 			body.reportAndPublish(t)
 		default:

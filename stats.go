@@ -91,9 +91,14 @@ const notStarted time.Duration = -1
 
 // startClock times t, if anyone is listening.
 func (t *task) startClock() {
-	if p := t.pool; p.config.OnFinish != nil {
-		t.body = &timed{body: t.body, pool: p, submitted: p.now(), started: notStarted}
+	if t.pool.config.OnFinish != nil {
+		t.body = newTimed(t)
 	}
+}
+
+//go:noinline // so that startClock can be inlined
+func newTimed(t *task) body {
+	return &timed{body: t.body, pool: t.pool, submitted: t.pool.now(), started: notStarted}
 }
 
 func (b *timed) run(ctx context.Context) error {

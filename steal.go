@@ -80,9 +80,6 @@ func (w *worker) bit() uint64 { return 1 << (w.id % blockSize) }
 
 // takeNewest claims the newest task in w's deque; see deque.takeNewest.
 func (w *worker) takeNewest(kin *lineage) *task {
-	if !w.listed.Load() {
-		return nil
-	}
 	w.mu.Lock()
 	t := w.deque.takeNewest(kin)
 	w.mu.Unlock()

@@ -23,60 +23,69 @@ func (p *Pool) newGoTask(ctx context.Context, fn goFunc) *task {
 	return t
 }
 
-// terms checks the arguments of a submission, and says how it is to be queued.
-func (p *Pool) terms(ctx context.Context, nilFunc bool, opts []Option, try bool) (Priority, FullPolicy, error) {
+// plain reports whether a submission is the usual kind, which terms need not look at.
+func (p *Pool) plain(ctx context.Context, nilFunc bool, opts []Option) bool {
+	return p.valid() && ctx != nil && !nilFunc && len(opts) == 0
+}
+
+// terms checks the arguments of a submission, and returns its priority.
+func (p *Pool) terms(ctx context.Context, nilFunc bool, opts []Option) (Priority, error) {
 	if err := p.check(ctx); err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	if nilFunc {
-		return 0, 0, checkFunc(nilFunc)
+		return 0, checkFunc(nilFunc)
 	}
-	policy := p.config.WhenFull
+	return priorityOf(opts)
+}
+
+// policy returns what a submission does about a full queue.
+func (p *Pool) policy(try bool) FullPolicy {
 	if try {
-		policy = Reject
+		return Reject
 	}
-	if len(opts) == 0 {
-		return Normal, policy, nil
-	}
-	priority, err := priorityOf(opts)
-	return priority, policy, err
+	return p.config.WhenFull
 }
 
 // spawn is Go and TryGo.
-func (p *Pool) spawn(ctx context.Context, fn goFunc, opts []Option, try bool) error {
-	priority, policy, err := p.terms(ctx, fn == nil, opts, try)
-	if err != nil {
-		return err
-	}
-	caller, _ := p.caller(ctx)
-	if caller == nil && p.config.OnFinish == nil {
-		return p.enqueue(ctx, entry{ctx, fn}, priority, policy)
-	}
-	t := p.newGoTask(ctx, fn)
-	t.startClock()
-	if caller != nil {
-		if err := caller.worker.accept(t, caller, nil); err != errOutside {
-			return err
+func (p *Pool) spawn(ctx context.Context, fn goFunc, opts []Option, try bool) (err error) {
+	priority := Normal
+	if !p.plain(ctx, fn == nil, opts) {
+		if priority, err = p.terms(ctx, fn == nil, opts); err != nil {
+			return p.refusal(err)
 		}
 	}
-	return p.enqueue(ctx, entry{ctx: t}, priority, policy)
+	e := entry{ctx, fn}
+	if caller, _ := p.caller(ctx); caller != nil || p.config.OnFinish != nil {
+		t := p.newGoTask(ctx, fn)
+		t.startClock()
+		if caller != nil {
+			if err := caller.worker.accept(t, caller, nil); err != errOutside {
+				return p.refusal(err)
+			}
+		}
+		e = t.entry()
+	}
+	return p.refusal(p.enqueue(ctx, e, priority, p.policy(try)))
 }
 
 // submit is Submit and TrySubmit.
-func (p *Pool) submit(ctx context.Context, t *task, nilFunc bool, opts []Option, try bool) error {
-	priority, policy, err := p.terms(ctx, nilFunc, opts, try)
-	if err != nil {
-		return p.refusal(err)
+func (p *Pool) submit(ctx context.Context, t *task, nilFunc bool, opts []Option, try bool) (err error) {
+	priority := Normal
+	if !p.plain(ctx, nilFunc, opts) {
+		if priority, err = p.terms(ctx, nilFunc, opts); err != nil {
+			return p.refusal(err)
+		}
 	}
 	t.startClock()
 	for {
 		caller, parent := p.caller(ctx)
-		if err := contextError(ctx); err != nil {
-			return p.refusal(err)
+		if ctx.Err() != nil {
+			return p.refusal(contextError(ctx))
 		}
 		t.bind(ctx, parent, generation)
 		if caller == nil {
-			return p.refusal(p.enqueue(ctx, entry{ctx: t}, priority, policy))
+			return p.refusal(p.enqueue(ctx, t.entry(), priority, p.policy(try)))
 		}
 		if t.tooDeep() {
 			return p.refusal(ErrTooDeep)

@@ -16,6 +16,14 @@ func (t *task) wait(ctx context.Context) error {
 	if t.is(isReady) {
 		return nil
 	}
+	// The usual inside wait is for a queued subtask with the caller's own
+	// context. That needs no look at ctx, since start takes one.
+	if parent := t.parent; ctx == parent && t.origin != t && parent.worker.height() < maxHeight && t.claim() {
+		parent.worker.runCounting(t, oneHigher+oneClaimed)
+		if t.is(isReady) {
+			return nil
+		}
+	}
 	caller, _ := t.pool.caller(ctx)
 	if caller == nil {
 		return t.block(ctx, nil)

@@ -22,7 +22,9 @@ func (w *worker) run() {
 			}
 			continue
 		}
-		w.stopSearching()
+		if w.searching {
+			w.stopSearching()
+		}
 		w.turns++
 		w.spinner.streaming = e.fn != nil
 		if e.fn != nil && !w.pool.aborted.Load() {
@@ -50,7 +52,7 @@ func (w *worker) find(turn uint32, volunteer bool) (e entry) {
 	case round - 1:
 		e = w.steal(uint(turn/round), volunteer).entry()
 	}
-	if e.none() {
+	if e.none() && w.home.listed.Load() {
 		e = w.home.takeNewest(nil).entry()
 	}
 	if e.none() {
