@@ -112,6 +112,7 @@ func WaitCond(ctx context.Context, c *sync.Cond) error {
 		defer c.L.Unlock()
 		c.Broadcast()
 	})
+	racy()
 	c.Wait()
 	if stop() {
 		return nil

@@ -85,6 +85,29 @@ func TestWaitCondSeesAnEndThatLandsAsItBegins(t *testing.T) {
 	})
 }
 
+// A lastGasp is a context that ends as soon as it has said that it is live.
+type lastGasp struct {
+	context.Context
+	cancel func()
+}
+
+func (c lastGasp) Err() error {
+	defer c.cancel()
+	return c.Context.Err()
+}
+
+func TestWaitCondSeesAnEndThatLandsJustBefore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cond := sync.NewCond(new(sync.Mutex))
+		cond.L.Lock()
+		for range 200 {
+			ctx, cancel := context.WithCancel(t.Context())
+			assert.ErrorIs(t, WaitCond(lastGasp{ctx, cancel}, cond), context.Canceled)
+		}
+		cond.L.Unlock()
+	})
+}
+
 func TestWaitCondSwallowsNoSignal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for range 100 {

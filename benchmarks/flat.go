@@ -66,6 +66,8 @@ func flood(p pool, producers, n int, work func()) float64 {
 	})
 }
 
+func floodFromOne(p pool, n int) float64 { return flood(p, 1, n, func() {}) }
+
 // featureRows run the first row again with one feature of magpie in use.
 func featureRows() []row {
 	configured := func(c magpie.Config) func(context.Context, int) pool {
@@ -75,13 +77,14 @@ func featureRows() []row {
 		}
 	}
 	feature := func(name string, open func(context.Context, int) pool) row {
-		run := func(p pool, n int) float64 { return flood(p, 1, n, func() {}) }
 		return row{name: "Go with " + name, unit: "ns/task", entrants: []entrant{
-			library{"magpie", subject, open}.enter(2, run),
-			library{"pond", rival, openPond()}.enter(2, run),
-			library{"pond", rival, openPond(pond.WithQueueSize(queueSize))}.enter(2, run),
+			library{"magpie", subject, open}.enter(2, floodFromOne),
+			library{"pond", rival, openPond()}.enter(2, floodFromOne),
+			library{"pond", rival, openPond(pond.WithQueueSize(queueSize))}.enter(2, floodFromOne),
 		}}
 	}
+	onFinish := feature("OnFinish", configured(magpie.Config{OnFinish: func(context.Context, magpie.TaskInfo) {}}))
+	onFinish.entrants = append(onFinish.entrants, library{"pond, timing its tasks", reference, openTimingPond}.enter(2, floodFromOne))
 	return []row{
 		feature("Reject, retrying", calling(magpie.Config{WhenFull: magpie.Reject}, retry)),
 		feature("DropOldest", openDropping),
@@ -89,7 +92,7 @@ func featureRows() []row {
 		feature("mixed priorities", calling(magpie.Config{}, func(ctx context.Context, p *magpie.Pool, i int, fn taskFunc) {
 			check(p.Go(ctx, fn, priorities[i%len(priorities)]))
 		})),
-		feature("OnFinish", configured(magpie.Config{OnFinish: func(context.Context, magpie.TaskInfo) {}})),
+		onFinish,
 		feature("Stats every 100 tasks", calling(magpie.Config{}, func(ctx context.Context, p *magpie.Pool, i int, fn taskFunc) {
 			if check(p.Go(ctx, fn)); i%100 == 0 {
 				expect(p.Stats().Workers, 2)
@@ -145,10 +148,26 @@ func openDropping(ctx context.Context, workers int) pool {
 	}, shutdown}
 }
 
+// openTimingPond measures what OnFinish is told, as a user of pond would have to.
+func openTimingPond(_ context.Context, workers int) pool {
+	p, epoch := pond.NewPool(workers, pond.WithQueueSize(queueSize)), time.Now()
+	return pool{func(task func()) func() {
+		return func() {
+			submitted := time.Since(epoch)
+			check(p.Go(func() {
+				started := time.Since(epoch)
+				task()
+				if started < submitted || time.Since(epoch) < started {
+					panic("the clock ran backwards")
+				}
+			}))
+		}
+	}, p.StopAndWait}
+}
+
 // contextRows time tasks that use a context which can be cancelled for them alone.
 func contextRows() []row {
 	using := func(name string, use func(context.Context)) row {
-		run := func(p pool, n int) float64 { return flood(p, 1, n, func() {}) }
 		ours := func(ctx context.Context, workers int) pool {
 			p, shutdown := newMagpie(magpie.Config{Workers: workers})
 			return pool{func(task func()) func() {
@@ -168,9 +187,9 @@ func contextRows() []row {
 			}
 		}
 		return row{name: name, unit: "ns/task", entrants: []entrant{
-			library{"magpie", subject, ours}.enter(2, run),
-			library{"pond", rival, theirs()}.enter(2, run),
-			library{"pond", rival, theirs(pond.WithQueueSize(queueSize))}.enter(2, run),
+			library{"magpie", subject, ours}.enter(2, floodFromOne),
+			library{"pond", rival, theirs()}.enter(2, floodFromOne),
+			library{"pond", rival, theirs(pond.WithQueueSize(queueSize))}.enter(2, floodFromOne),
 		}}
 	}
 	return []row{
