@@ -211,11 +211,10 @@ func (p *Pool) taskOf(e entry) *task {
 
 // runOnCaller accepts e and runs it here.
 func (p *Pool) runOnCaller(e entry) error {
-	p.visitors.Add(1)
-	defer p.endVisit()
-	if p.closed.Load() {
+	if !p.beginVisit() {
 		return ErrShutdown
 	}
+	defer p.endVisit()
 	p.unqueued.Add(1)
 	if e.claim() {
 		p.unpopped.Add(1)

@@ -62,7 +62,7 @@ func TestTaskContextsEnd(t *testing.T) {
 					descend = func(ctx context.Context) error {
 						switch contexts = append(contexts, ctx); len(contexts) {
 						case 3:
-							return errOf(ctx, r.submit(context.WithValue(ctx, 0, 0), descend))
+							return errOf(ctx, r.submit(context.WithValue(ctx, otherKey{}, 0), descend))
 						case 4:
 							return For(ctx, r.Pool, 1, func(ctx context.Context, _ int) error { return descend(ctx) })
 						case 6:
@@ -203,7 +203,7 @@ func TestDetachKeepsValuesAndStaysInside(t *testing.T) {
 		var orphans []*Future[int]
 		parent := r.do(ctx, func(ctx context.Context) {
 			cancel()
-			for _, ctx := range []context.Context{Detach(ctx), Detach(Detach(ctx)), context.WithValue(Detach(ctx), 0, 0)} {
+			for _, ctx := range []context.Context{Detach(ctx), Detach(Detach(ctx)), context.WithValue(Detach(ctx), otherKey{}, 0)} {
 				assert.NoError(t, context.Cause(ctx))
 				orphans = append(orphans, r.submit(ctx, func(ctx context.Context) error {
 					<-g.c

@@ -3,7 +3,7 @@ package magpie
 const (
 	minDequeSize  = 16
 	keptDequeSize = 1024 // an empty deque gives up a larger buffer
-	searchedRuns  = 128  // see oldestUnder
+	searchedRuns  = 128  // see takeUnder
 )
 
 // A deque is a growing double-ended queue of tasks. Its user locks it.
@@ -11,7 +11,7 @@ const (
 // An entry goes stale when its task is claimed behind the deque's back. Stale
 // entries are dropped as they come to either end, or when the buffer is full.
 //
-// Neighbours with one parent form a run, which takeOldest accepts or rejects
+// Neighbours with one parent form a run, which takeUnder accepts or rejects
 // whole, so that a waiter's search does not grow with somebody else's backlog.
 type deque struct {
 	entries    []dequeEntry // the length is a power of two, or zero
@@ -110,43 +110,61 @@ func (d *deque) takeNewest(kin *lineage) *task {
 	return nil
 }
 
-// takeOldest claims the oldest task. If kin is not nil, it considers only those
-// whose parent kin includes, and may settle for one that is not quite the oldest.
-func (d *deque) takeOldest(kin *lineage) *task {
+// takeOldest claims the oldest task.
+func (d *deque) takeOldest() *task {
 	for !d.empty() {
-		t := d.at(d.head).task
-		if kin != nil && !kin.includes(t.parent) {
-			t = d.oldestUnder(kin)
-		}
-		if t == nil {
-			break
-		}
-		if t.claim() {
-			d.taken++
-			d.trimOldest()
+		if t := d.at(d.head).task; d.claim(t) {
 			return t
 		}
 	}
 	return nil
 }
 
-// oldestUnder searches from the newest run. Once it has found a task it gives
-// up early, or taking them all would cost the square of their number.
-func (d *deque) oldestUnder(kin *lineage) (oldest *task) {
-	for end, runs := d.tail, 0; end != d.head && (oldest == nil || runs < searchedRuns); runs++ {
-		first := d.at(end - 1).first
-		if first-d.head >= end-d.head { // the start of the run has left the deque
+// takeUnder claims an old task whose parent kin includes, from among the oldest
+// n entries. It looks at the oldest, and then at searchedRuns runs from the other
+// end. If it finds none, it returns the n with which to go on, or zero.
+//
+// Entries only ever move towards the old end, so the deque may change between
+// two calls without hiding one that was there from the start.
+func (d *deque) takeUnder(kin *lineage, n uint32) (_ *task, left uint32) {
+	for !d.empty() {
+		t := d.at(d.head).task
+		if !kin.includes(t.parent) {
+			if t, left = d.search(kin, min(n, d.len())); t == nil {
+				return nil, left
+			}
+		}
+		if d.claim(t) {
+			return t, 0
+		}
+	}
+	return nil, 0
+}
+
+func (d *deque) search(kin *lineage, n uint32) (oldest *task, left uint32) {
+	for runs := 0; n > 0 && runs < searchedRuns; runs++ {
+		first := d.at(d.head + n - 1).first
+		if first-d.head >= n { // the start of the run has left the deque
 			first = d.head
 		}
 		if run := d.at(first); kin.includes(run.task.parent) {
-			for run.live != end && d.stale(run.live) {
+			for run.live-d.head < n && d.stale(run.live) {
 				run.live++
 			}
-			if run.live != end {
+			if run.live-d.head < n {
 				oldest = d.at(run.live).task
 			}
 		}
-		end = first
+		n = first - d.head
 	}
-	return oldest
+	return oldest, n
+}
+
+func (d *deque) claim(t *task) bool {
+	if !t.claim() {
+		return false
+	}
+	d.taken++
+	d.trimOldest()
+	return true
 }

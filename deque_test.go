@@ -72,7 +72,11 @@ func TestDequeMatchesASlice(t *testing.T) {
 					i = len(model) - 1
 				}
 			case n < 7:
-				got, i = d.takeOldest(kin), slices.IndexFunc(model, eligible)
+				if i = slices.IndexFunc(model, eligible); kin == nil {
+					got = d.takeOldest()
+				} else {
+					got, _ = d.takeUnder(kin, math.MaxUint32)
+				}
 			default:
 				require.Equal(t, len(model) == 0, d.empty(), "seed %d", seed)
 			}
@@ -83,6 +87,34 @@ func TestDequeMatchesASlice(t *testing.T) {
 			require.True(t, got == model[i] && got.is(isClaimed), "seed %d", seed)
 			model = slices.Delete(model, i, i+1)
 		}
+	}
+}
+
+func TestLongSearchFindsItsTaskThoughTheDequeChanges(t *testing.T) {
+	for seed := range uint64(200) {
+		dice := newDice(seed)
+		root, others := new(task), []*task{nil, new(task)}
+		root.bindValues(finishedContext, generation)
+		start := math.MaxUint32 - uint32(seed)
+		d, kin, wanted := deque{head: start, tail: start}, lineageOf(root), &task{parent: root}
+		var rest []*task
+		pushOthers := func(n int) {
+			for range n {
+				rest = append(rest, &task{parent: pick(dice, others...)})
+				d.push(rest[len(rest)-1])
+			}
+		}
+		pushOthers(dice.IntN(500))
+		d.push(wanted)
+		pushOthers(dice.IntN(2000))
+		got, left := d.takeUnder(&kin, math.MaxUint32)
+		for ; left > 0; got, left = d.takeUnder(&kin, left) {
+			for range dice.IntN(300) {
+				pick(dice, rest...).claim()
+			}
+			pushOthers(dice.IntN(300))
+		}
+		require.True(t, got == wanted, "seed %d", seed)
 	}
 }
 
@@ -104,7 +136,7 @@ func TestEmptyDequeGivesUpALargeBuffer(t *testing.T) {
 	for range 2 * keptDequeSize {
 		d.push(new(task))
 	}
-	for d.takeOldest(nil) != nil {
+	for d.takeOldest() != nil {
 	}
 	assert.Empty(t, d.entries)
 }

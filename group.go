@@ -111,8 +111,8 @@ func (g *Group) refuse(r *round, err error) error {
 //
 // It returns the first failure, never a cancellation that this caused; a panic
 // is a [*PanicError]. With [GroupConfig.KeepGoing] it joins all of them. If ctx
-// ends, Wait interrupts the members, still waits for those that are running,
-// and returns the error of [Checkpoint].
+// ends, Wait interrupts the members, still waits for those that have started and
+// for their subtasks, and returns the error of [Checkpoint].
 //
 // After Wait the group is as new. Wait by a member returns [ErrDeadlock].
 func (g *Group) Wait(ctx context.Context) error {
@@ -135,7 +135,7 @@ func (g *Group) Wait(ctx context.Context) error {
 	if g.round == r {
 		g.round = nil
 	}
-	r.queued = memberList{}
+	r.queued.clear()
 	if len(r.errs) > 1 {
 		return errors.Join(r.errs...)
 	}
@@ -188,6 +188,9 @@ func (g *Group) claimQueued(r *round, w *worker) *task {
 	defer g.mu.Unlock()
 	for m := r.queued.pop(); m != nil; m = r.queued.pop() {
 		if m.task.claim() {
+			if m.unblock != nil {
+				m.unblock()
+			}
 			w.nested.Add(oneClaimed)
 			return &m.task
 		}

@@ -26,7 +26,10 @@ var (
 	}{{"WorkStealing", WorkStealing}, {"LocalQueues", LocalQueues}, {"SharedQueue", SharedQueue}}
 )
 
-type testKey struct{}
+type (
+	testKey  struct{}
+	otherKey struct{}
+)
 
 // A rig is a pool under test, which must shut down cleanly afterwards.
 type rig struct {

@@ -14,6 +14,8 @@ type member struct {
 	round   *round
 	next    *member // in a memberList
 	hasSlot bool    // written under the group's lock, before the member is queued
+
+	unblock context.CancelFunc // ends the submitter's wait for room, if it found none
 }
 
 func (m *member) run(ctx context.Context) error { return m.fn(ctx) }
@@ -40,6 +42,10 @@ func (g *Group) add(ctx context.Context, fn func(context.Context) error) error {
 		return g.refuse(m.round, err)
 	}
 	err := m.place(caller)
+	if err == ErrQueueFull {
+		ctx, m.unblock = context.WithCancel(ctx)
+		defer m.unblock()
+	}
 	g.mu.Unlock()
 	racy()
 	if err == ErrQueueFull {
@@ -111,6 +117,7 @@ func (r *round) adopt(g *Group) error {
 		}
 	}
 	r.scope = scope
+	r.queued.clear()
 	return nil
 }
 
@@ -125,13 +132,14 @@ func (m *member) place(caller *task) (err error) {
 	caller = cmp.Or(caller, r.scope.parent) // whoever waits for the group's maker must find m
 	switch {
 	case caller == nil:
-		if err = g.pool.queue.slot(Normal).Load().push(t.entry()); err == ErrQueueFull {
-			g.pool.visitors.Add(1)
-		} else if err != nil {
-			return err
+		err = g.pool.queue.slot(Normal).Load().push(t.entry())
+		if err == ErrQueueFull && !g.pool.beginVisit() {
+			err = ErrShutdown
 		}
-		r.queued.push(m)
-		t.alertHelpers()
+		if err != ErrShutdown {
+			r.queued.push(m)
+			t.alertHelpers()
+		}
 	case m.hasSlot || g.config.Limit == 0:
 		if err = caller.worker.accept(t, caller, nil); err == nil {
 			r.queued.push(m)
@@ -189,6 +197,9 @@ func (m *member) withdraw(why error) error {
 	}
 	if why != errOutside { // before the release, which lets Wait return
 		g.mu.Lock()
+		if m.round.stopped {
+			why = m.round.errs[0]
+		}
 		why = g.refuse(m.round, why)
 		g.mu.Unlock()
 	}

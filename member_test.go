@@ -127,3 +127,35 @@ func TestSharedGroupAccountsForEveryMember(t *testing.T) {
 		})
 	}
 }
+
+func TestGoStopsWaitingForRoomOnceAWaiterHasItsMember(t *testing.T) {
+	inBubbles(t, Config{Workers: 2, QueueSize: 1}, func(t *testing.T, r *rig) {
+		g, begin, added := r.group(r.ctx), r.gate(), r.gate()
+		assert.NoError(t, g.Go(r.ctx, added.task))
+		synctest.Wait()
+		waiter := r.submit(r.ctx, func(ctx context.Context) error { <-begin.c; return g.Wait(ctx) })
+		synctest.Wait()
+		go func() { synctest.Wait(); begin.open() }()
+		for range 5 {
+			assert.NoError(t, g.Go(r.ctx, nothing))
+		}
+		added.open()
+		assert.NoError(t, errOf(r.ctx, waiter))
+	})
+}
+
+func TestKeptContextOfAMemberKeepsNoOtherAlive(t *testing.T) {
+	r := newRig(t, Config{Workers: 1})
+	var kept context.Context
+	before := liveHeap()
+	r.inside(func(ctx context.Context) {
+		g := r.group(ctx)
+		_ = g.Go(ctx, func(ctx context.Context) error { kept = ctx; return nil })
+		for range 1000 {
+			_ = g.Go(context.WithValue(ctx, testKey{}, make([]byte, 10<<10)), nothing)
+		}
+		assert.NoError(t, g.Wait(ctx))
+	})
+	assert.Less(t, liveHeap()-before, int64(1<<20))
+	assert.Error(t, kept.Err())
+}

@@ -35,6 +35,13 @@ func (l *memberList) pop() *member {
 	return m
 }
 
+// clear unlinks the members, or a kept context of one would keep the rest alive.
+func (l *memberList) clear() {
+	for l.pop() != nil {
+	}
+	l.credit = 0
+}
+
 // sweep drops the claimed members. Each one that it keeps puts off the next
 // sweep by a push, so the cost of a push is constant on average.
 func (l *memberList) sweep() {

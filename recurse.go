@@ -129,7 +129,10 @@ func (f *Fork[In, Out]) Context() context.Context { return f.task }
 // or the recursion has been stopped, it returns zero values and the first
 // failure, which the caller should return.
 //
-// Like a plain call, Join has no limit on depth but the goroutine's stack.
+// Work is shared only from within Join, and only so often. So the halves must
+// not wait for each other, and a slow call that follows a burst of quick ones may
+// keep the rest to itself until it returns or joins. Like a plain call, Join has
+// no limit on depth but the goroutine's stack.
 //
 // A panic passes through Join without waiting for the other half, since a defer
 // would make every Join half as dear again. So release what both halves use

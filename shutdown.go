@@ -100,7 +100,7 @@ func (p *Pool) abort() {
 	workers := p.workers
 	p.mu.Unlock()
 	for _, w := range workers {
-		for t := w.takeOldest(nil); t != nil; t = w.takeOldest(nil) {
+		for t := w.takeOldest(); t != nil; t = w.takeOldest() {
 			queued = append(queued, t)
 		}
 	}
@@ -126,6 +126,15 @@ func (p *Pool) awaitStop(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// beginVisit adds a visitor and returns true, unless the pool is closed.
+func (p *Pool) beginVisit() bool {
+	if p.visitors.Add(1); p.closed.Load() {
+		p.endVisit()
+		return false
+	}
+	return true
 }
 
 // endVisit undoes p.visitors.Add(1). A task is counted as finished before its

@@ -11,7 +11,9 @@ package magpie
 import (
 	"errors"
 	"iter"
+	"math"
 	"math/bits"
+	"runtime"
 	"sync/atomic"
 )
 
@@ -86,17 +88,36 @@ func (w *worker) takeNewest(kin *lineage) *task {
 	return t
 }
 
-// takeOldest claims the oldest task in w's deque; see deque.takeOldest.
-func (w *worker) takeOldest(kin *lineage) *task {
-	if !w.mu.TryLock() {
-		relax(thiefPause) // a deque this busy holds tiny tasks, which its owner runs faster alone
-		w.mu.Lock()
-	}
+// takeOldest claims the oldest task in w's deque.
+func (w *worker) takeOldest() *task {
+	w.lockAsThief()
 	defer w.mu.Unlock()
 	if !w.stillListed() {
 		return nil
 	}
-	return w.deque.takeOldest(kin)
+	return w.deque.takeOldest()
+}
+
+// search claims a descendant of kin's root from w's deque. A long search lets go
+// of the lock as it goes, and ends once the root is ready, so that all it costs
+// is time that the waiter would have slept.
+func (w *worker) search(kin *lineage) (t *task) {
+	for left := uint32(math.MaxUint32); ; runtime.Gosched() {
+		w.lockAsThief()
+		t, left = w.deque.takeUnder(kin, left)
+		w.stillListed()
+		w.mu.Unlock()
+		if left == 0 || kin.root.is(isReady) {
+			return t
+		}
+	}
+}
+
+func (w *worker) lockAsThief() {
+	if !w.mu.TryLock() {
+		relax(thiefPause) // a deque this busy holds tiny tasks, which its owner runs faster alone
+		w.mu.Lock()
+	}
 }
 
 func (w *worker) hasQueued() bool {
@@ -151,7 +172,7 @@ func (w *worker) steal(skip uint, volunteer bool) *task {
 		if !volunteer && !w.mayTakeFrom(victim) {
 			continue
 		}
-		if t := victim.takeOldest(nil); t != nil {
+		if t := victim.takeOldest(); t != nil {
 			if !volunteer && victim != w && victim != w.pool.common {
 				w.stolen.Add(1)
 			}
@@ -177,7 +198,7 @@ func (w *worker) takeUnder(kin *lineage, claimKnown func() *task) *task {
 		}
 	}
 	for victim := range w.pool.listedFrom(w.id + 1) {
-		if t := victim.takeOldest(kin); t != nil {
+		if t := victim.search(kin); t != nil {
 			return t
 		}
 	}

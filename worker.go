@@ -48,7 +48,7 @@ func (w *worker) find(turn uint32, volunteer bool) (e entry) {
 	case round - 3:
 		e = w.pool.queue.take()
 	case round - 2:
-		e = w.home.takeOldest(nil).entry()
+		e = w.home.takeOldest().entry()
 	case round - 1:
 		e = w.steal(uint(turn/round), volunteer).entry()
 	}
