@@ -3,7 +3,8 @@
 // The entrants of a row take turns, round after round, so that noise falls on
 // all alike. Each run has a process of its own, since one that has started a
 // million goroutines collects garbage slowly ever after. Every run checks its
-// own result. The table shows medians. It needs a Unix system.
+// own result. The table shows medians, and the median and range of the ratio in
+// each round. It needs a Unix system.
 package main
 
 import (
@@ -47,22 +48,23 @@ const (
 )
 
 type score struct {
-	name  string
-	role  role
-	value float64
+	name   string
+	role   role
+	value  float64   // the median of rounds
+	rounds []float64 // in order
 }
 
 type result struct {
 	row
-	scores []score // best first
-	line   float64 // median of lineTrip over the rounds
+	scores []score   // best first
+	trips  []float64 // lineTrip in each round
 }
 
 func main() {
 	log.SetFlags(0)
 	match := flag.String("rows", "", "run only the rows that match this `regexp`")
 	only := flag.String("only", "", "run only the entrants that match this `regexp`")
-	rounds := flag.Int("rounds", 7, "runs of each entrant")
+	rounds := flag.Int("rounds", 11, "runs of each entrant")
 	runTime := flag.Duration("time", 50*time.Millisecond, "length of a run")
 	chart := flag.String("chart", "", "also draw the ratios in this SVG `file`")
 	child := flag.String("child", "", "internal: make one run, given as `row entrant n`")
@@ -116,7 +118,7 @@ func race(index int, r row, only *regexp.Regexp, rounds int, runTime time.Durati
 	var all, best []score
 	for i, e := range r.entrants {
 		if samples[i] != nil {
-			all = append(all, score{e.name, e.role, quantile(samples[i], 0.5)})
+			all = append(all, score{e.name, e.role, quantile(samples[i], 0.5), samples[i]})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b score) int { return cmp.Compare(a.value, b.value) })
@@ -125,7 +127,7 @@ func race(index int, r row, only *regexp.Regexp, rounds int, runTime time.Durati
 			best = append(best, s)
 		}
 	}
-	return result{r, best, quantile(trips, 0.5)}
+	return result{r, best, trips}
 }
 
 // lineTrip returns the nanoseconds that a cache line takes to another core and
@@ -173,8 +175,7 @@ func runHere(e entrant, n int) float64 {
 }
 
 func quantile(samples []float64, q float64) float64 {
-	slices.Sort(samples)
-	return samples[int(q*float64(len(samples)))]
+	return slices.Sorted(slices.Values(samples))[int(q*float64(len(samples)))]
 }
 
 // perOp returns the nanoseconds that f takes for each of its n operations.

@@ -24,11 +24,17 @@ func (r result) best(role role) (score, bool) {
 	return r.scores[i], true
 }
 
-// ratio returns how many times better magpie did than the best rival.
-func (r result) ratio() (float64, bool) {
-	ours, ok1 := r.best(subject)
-	theirs, ok2 := r.best(rival)
-	return theirs.value / ours.value, ok1 && ok2 && ours.value > 0 && theirs.value > 0
+// ratios returns how many times better magpie did than the best rival, round by
+// round. Runs that are close in time are the likeliest to have met the same noise.
+func (r result) ratios() (ratios []float64) {
+	ours, _ := r.best(subject)
+	theirs, _ := r.best(rival)
+	for i := range min(len(ours.rounds), len(theirs.rounds)) {
+		if ours.rounds[i] > 0 && theirs.rounds[i] > 0 {
+			ratios = append(ratios, theirs.rounds[i]/ours.rounds[i])
+		}
+	}
+	return ratios
 }
 
 func (s score) String() string { return s.name + " " + figure(s.value) }
@@ -37,15 +43,18 @@ func figure(v float64) string {
 	if v >= 100 {
 		return strconv.FormatFloat(v, 'f', 0, 64)
 	}
+	if v < 1 {
+		return strconv.FormatFloat(v, 'f', 2, 64)
+	}
 	return strconv.FormatFloat(v, 'g', 3, 64)
 }
 
 func printHeader(w io.Writer) {
-	must(fmt.Fprint(w, "| Work | Unit | magpie | Best rival | Ratio | Others | Line |\n|---|---|--:|--:|--:|---|--:|\n"))
+	must(fmt.Fprint(w, "| Work | Unit | magpie | Best rival | Ratio | Range | Others | Line |\n|---|---|--:|--:|--:|--:|---|--:|\n"))
 }
 
 func printResult(w io.Writer, r result) {
-	var ours, theirs, ratio string
+	var ours, theirs, ratio, spread string
 	var others []string
 	for _, s := range r.scores {
 		switch {
@@ -59,10 +68,10 @@ func printResult(w io.Writer, r result) {
 			others = append(others, s.String())
 		}
 	}
-	if x, ok := r.ratio(); ok {
-		ratio = fmt.Sprintf("%.2fx", x)
+	if x := r.ratios(); x != nil {
+		ratio, spread = figure(quantile(x, 0.5))+"x", figure(slices.Min(x))+"–"+figure(slices.Max(x))
 	}
-	must(fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s | %.0f |\n", r.name, r.unit, ours, theirs, ratio, strings.Join(others, ", "), r.line))
+	must(fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s | %s | %.0f |\n", r.name, r.unit, ours, theirs, ratio, spread, strings.Join(others, ", "), quantile(r.trips, 0.5)))
 }
 
 // drawChart draws each row's ratio as a bar from 1x, on a logarithmic axis.
@@ -74,11 +83,11 @@ func drawChart(path string, results []result) error {
 	var names []string
 	var labels plotter.XYLabels
 	for _, r := range slices.Backward(results) {
-		x, ok := r.ratio()
-		if !ok {
+		ratios := r.ratios()
+		if ratios == nil {
 			continue
 		}
-		y := float64(len(names))
+		x, y := quantile(ratios, 0.5), float64(len(names))
 		bar := must(plotter.NewLine(plotter.XYs{{X: 1, Y: y}, {X: x, Y: y}}))
 		bar.Width, bar.Color = vg.Points(9), color.RGBA{R: 38, G: 102, B: 168, A: 255}
 		if x < 1 {
@@ -88,7 +97,7 @@ func drawChart(path string, results []result) error {
 		rival, _ := r.best(rival)
 		names = append(names, r.name)
 		labels.XYs = append(labels.XYs, plotter.XY{X: max(x, 1), Y: y})
-		labels.Labels = append(labels.Labels, fmt.Sprintf("%.2fx %s", x, rival.name))
+		labels.Labels = append(labels.Labels, figure(x)+"x "+rival.name)
 	}
 	if len(names) == 0 {
 		return errors.New("no row has a ratio to draw")
@@ -105,6 +114,6 @@ func drawChart(path string, results []result) error {
 		ticks = append(ticks, plot.Tick{Value: x, Label: fmt.Sprintf("%gx", x)})
 	}
 	p.X.Tick.Marker = ticks
-	p.X.Min = min(p.X.Min, 0.5)
+	p.X.Min, p.X.Max = min(p.X.Min, 0.5)/1.5, p.X.Max*1.5
 	return p.Save(10*vg.Inch, vg.Inch+vg.Points(14*float64(len(names))), path)
 }
