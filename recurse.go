@@ -139,11 +139,11 @@ func (f *Fork[In, Out]) Context() context.Context { return f.task }
 // after Recurse returns, not in a deferred call of the function.
 func (f *Fork[In, Out]) Join(a, b In) (Out, Out, error) {
 	n := len(f.later)
-	f.later = append(f.later, b)
-	if f.pollIsDue() {
-		if err := f.poll(); err != nil {
-			return f.failJoin(n, err)
-		}
+	if f.countdown--; f.countdown >= 0 && n < cap(f.later) && !f.hasNews() {
+		f.later = f.later[:n+1]
+		f.later[n] = b
+	} else if err := f.noteAndPoll(b); err != nil {
+		return f.failJoin(n, err)
 	}
 	x, err := f.fn(f, a)
 	if err != nil {
@@ -152,8 +152,8 @@ func (f *Fork[In, Out]) Join(a, b In) (Out, Out, error) {
 	if n < len(f.promoted) {
 		return f.joinPromoted(n, x)
 	}
-	f.later = f.later[:n]
-	if f.pollIsDue() {
+	b, f.later = f.later[n], f.later[:n] // cheaper than keeping b across the call
+	if f.hasNews() {
 		if err := f.poll(); err != nil {
 			return f.failJoin(n, err)
 		}
@@ -165,9 +165,13 @@ func (f *Fork[In, Out]) Join(a, b In) (Out, Out, error) {
 	return x, y, nil
 }
 
-func (f *Fork[In, Out]) pollIsDue() bool {
-	f.countdown--
-	return f.countdown < 0 || f.recursion.news.Load() != f.news
+func (f *Fork[In, Out]) hasNews() bool { return f.recursion.news.Load() != f.news }
+
+// noteAndPoll is the uncommon way to begin a join. Keeping its calls out of the
+// common way saves that from spilling its registers.
+func (f *Fork[In, Out]) noteAndPoll(b In) error {
+	f.later = append(f.later, b)
+	return f.poll()
 }
 
 // poll looks for the end of the recursion, and promotes what it may.
