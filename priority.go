@@ -15,6 +15,7 @@ const priorities = int(High-Low) + 1
 // A sharedQueue holds outside work, in one lane for each priority.
 type sharedQueue struct {
 	lanes [priorities]atomic.Pointer[lane] // highest first; made on first use
+	sole  atomic.Pointer[lane]             // the lane of Normal, until there is another
 
 	_          cacheLinePad
 	mu         sync.Mutex // needed only while there is work of another priority than Normal
@@ -44,6 +45,11 @@ func (p *Pool) openLane(priority Priority) *lane {
 	if slot.Load() == nil {
 		l := &lane{pool: p}
 		l.ring.init(p.config.QueueSize)
+		if priority == Normal {
+			p.queue.sole.Store(l)
+		} else {
+			p.queue.sole.Store(nil)
+		}
 		slot.Store(l)
 	}
 	return slot.Load()
@@ -76,7 +82,7 @@ func (q *sharedQueue) mixed() bool {
 
 // take claims the task whose turn it is.
 func (q *sharedQueue) take() entry {
-	if q.slot(High).Load() == nil && q.slot(Low).Load() == nil || !q.mixed() {
+	if !q.mixed() {
 		return q.slot(Normal).Load().take()
 	}
 	q.mu.Lock()

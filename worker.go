@@ -56,7 +56,11 @@ func (w *worker) find(turn uint32, volunteer bool) (e entry) {
 		e = w.home.takeNewest(nil).entry()
 	}
 	if e.none() {
-		e = w.pool.queue.take()
+		if l := w.pool.queue.sole.Load(); l != nil {
+			e = l.take() // spares most pools a call
+		} else {
+			e = w.pool.queue.take()
+		}
 	}
 	if e.none() {
 		e = w.steal(0, volunteer).entry()
