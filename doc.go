@@ -10,11 +10,12 @@
 //
 // Every task is given a context, and that context is how the pool knows who is
 // calling. A call is inside the pool when its context is that of an unfinished
-// task of the pool, or is derived from one. Every other call is outside.
+// task of the pool, or is derived from one other than by [Start]. Every other
+// call is outside.
 //
 // Outside work enters a bounded queue, which pushes back when it is full.
 // Inside work is never made to wait for room, and an inside wait runs the work
-// that it is waiting for, so tasks may nest to any pattern on any number of
+// that it is waiting for, so tasks may nest in any pattern on any number of
 // workers. A task that calls the pool with [context.Background] gives all of
 // that up, and can deadlock as it would in any other pool.
 //

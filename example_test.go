@@ -78,6 +78,72 @@ func ExampleSubmit() {
 	// Output: 42 <nil>
 }
 
+func ExampleTrySubmit() {
+	ctx, pool, stop := start(magpie.Config{Workers: 1, QueueSize: 1})
+	defer stop()
+	release := stall(ctx, pool)
+	defer release()
+
+	for range 2 {
+		_, err := magpie.TrySubmit(ctx, pool, func(context.Context) (int, error) { return 1, nil })
+		fmt.Println(err)
+	}
+	// Output:
+	// <nil>
+	// magpie: queue is full
+}
+
+func ExamplePool_TryGo() {
+	ctx, pool, stop := start(magpie.Config{Workers: 1, QueueSize: 1})
+	defer stop()
+	release := stall(ctx, pool)
+	defer release()
+
+	for _, name := range []string{"first", "second"} {
+		if errors.Is(pool.TryGo(ctx, say(name+" ran")), magpie.ErrQueueFull) {
+			fmt.Println("no room for the", name)
+		}
+	}
+	// Output:
+	// no room for the second
+	// first ran
+}
+
+func ExamplePool_RunPending() {
+	ctx, pool, stop := start(magpie.Config{Workers: 1})
+	defer stop()
+	release := stall(ctx, pool)
+	defer release()
+
+	f := magpie.Submit(ctx, pool, func(context.Context) (string, error) { return "ran on the caller", nil })
+	for !f.Ready() {
+		pool.RunPending(ctx)
+	}
+	fmt.Println(f.Wait(ctx))
+	// Output: ran on the caller <nil>
+}
+
+// A task that resubmits itself must watch Closing, or Shutdown would wait for ever.
+func ExamplePool_Closing() {
+	ctx, pool, stop := start(magpie.Config{})
+	defer stop()
+
+	var poll func(context.Context) error
+	poll = func(ctx context.Context) error {
+		select {
+		case <-pool.Closing():
+			fmt.Println("stopped polling")
+			return nil
+		case <-time.After(time.Second):
+			return pool.Go(ctx, poll)
+		}
+	}
+	if err := pool.Go(ctx, poll); err != nil {
+		fmt.Println(err)
+	}
+	// Output: stopped polling
+}
+
 func ExampleFuture_Interrupt() {
 	ctx, pool, stop := start(magpie.Config{})
 	defer stop()

@@ -10,7 +10,7 @@ type goFunc func(context.Context) error
 
 func (fn goFunc) run(ctx context.Context) error { return fn(ctx) }
 
-// ended reports the errors that call has not, and ShutdownNow does not count.
+// ended reports t's error, unless crash already has or ShutdownNow will count it.
 func (goFunc) ended(t *task, o outcome) {
 	if o == failed || o == evicted {
 		t.pool.report(t, t.err)
@@ -23,13 +23,14 @@ func (p *Pool) newGoTask(ctx context.Context, fn goFunc) *task {
 	return t
 }
 
-// plain reports whether a submission is the usual kind, which terms need not look at.
-func (p *Pool) plain(ctx context.Context, nilFunc bool, opts []Option) bool {
+// isPlain reports whether a submission is valid and has no options. It lets the
+// usual kind do without a call of checkSubmission.
+func (p *Pool) isPlain(ctx context.Context, nilFunc bool, opts []Option) bool {
 	return p.valid() && ctx != nil && !nilFunc && len(opts) == 0
 }
 
-// terms checks the arguments of a submission, and returns its priority.
-func (p *Pool) terms(ctx context.Context, nilFunc bool, opts []Option) (Priority, error) {
+// checkSubmission checks the arguments, and returns the priority.
+func (p *Pool) checkSubmission(ctx context.Context, nilFunc bool, opts []Option) (Priority, error) {
 	if err := p.check(ctx); err != nil {
 		return 0, err
 	}
@@ -50,8 +51,8 @@ func (p *Pool) policy(try bool) FullPolicy {
 // spawn is Go and TryGo.
 func (p *Pool) spawn(ctx context.Context, fn goFunc, opts []Option, try bool) (err error) {
 	priority := Normal
-	if !p.plain(ctx, fn == nil, opts) {
-		if priority, err = p.terms(ctx, fn == nil, opts); err != nil {
+	if !p.isPlain(ctx, fn == nil, opts) {
+		if priority, err = p.checkSubmission(ctx, fn == nil, opts); err != nil {
 			return p.refusal(err)
 		}
 	}
@@ -72,8 +73,8 @@ func (p *Pool) spawn(ctx context.Context, fn goFunc, opts []Option, try bool) (e
 // submit is Submit and TrySubmit.
 func (p *Pool) submit(ctx context.Context, t *task, nilFunc bool, opts []Option, try bool) (err error) {
 	priority := Normal
-	if !p.plain(ctx, nilFunc, opts) {
-		if priority, err = p.terms(ctx, nilFunc, opts); err != nil {
+	if !p.isPlain(ctx, nilFunc, opts) {
+		if priority, err = p.checkSubmission(ctx, nilFunc, opts); err != nil {
 			return p.refusal(err)
 		}
 	}
