@@ -86,7 +86,7 @@ func run() error {
 }
 
 // supervise runs consumer processes until the queue is empty, or all have died.
-func supervise(ctx context.Context, url string, queue jetstream.Consumer) error {
+func supervise(ctx context.Context, url string, queue jobQueue) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func supervise(ctx context.Context, url string, queue jetstream.Consumer) error 
 		go func() { children.Wait(); stop() }()
 	}
 
-	err = awaitEmpty(running, queue)
+	err = queue.awaitEmpty(running)
 	stop()
 	children.Wait()
 	if err != nil {

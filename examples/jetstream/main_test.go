@@ -33,7 +33,7 @@ func build(t *testing.T) string {
 	return binary
 }
 
-func serveJobs(ctx context.Context, t *testing.T, jobs uint) (string, jetstream.Consumer) {
+func serveJobs(ctx context.Context, t *testing.T, jobs uint) (string, jobQueue) {
 	url, stop, err := startServer(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(stop)
@@ -83,7 +83,7 @@ func TestEveryJobIsDoneThoughAConsumerIsKilled(t *testing.T) {
 	}
 	start(10)
 	start(0)
-	require.NoError(t, awaitEmpty(ctx, queue))
+	require.NoError(t, queue.awaitEmpty(ctx))
 	stop()
 	readers.Wait()
 
@@ -117,7 +117,7 @@ func TestOnlySuccessIsAcknowledged(t *testing.T) {
 			return nil
 		})
 	}()
-	assert.NoError(t, awaitEmpty(ctx, queue))
+	assert.NoError(t, queue.awaitEmpty(ctx))
 	stop()
 	assert.NoError(t, <-consumed)
 	assert.GreaterOrEqual(t, successes.Load(), int32(2))
@@ -139,8 +139,7 @@ func TestAStalledPoolStopsPulling(t *testing.T) {
 	for done := range jobs {
 		info, err := queue.Info(ctx)
 		require.NoError(t, err)
-		pulled := jobs - int(info.NumPending)
-		assert.LessOrEqual(t, pulled-done, 3*workers+1)
+		assert.LessOrEqual(t, int(info.Delivered.Consumer)-done, 3*workers+1)
 		proceed <- struct{}{}
 	}
 	close(proceed)

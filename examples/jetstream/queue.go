@@ -38,18 +38,24 @@ func startServer(dir string) (url string, stop func(), err error) {
 	return s.ClientURL(), stop, nil
 }
 
-// openQueue returns the durable consumer that all processes share. It makes
-// that and the stream, unless they exist.
-func openQueue(ctx context.Context, js jetstream.JetStream, replicas int) (jetstream.Consumer, error) {
-	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{
+// A jobQueue is the durable consumer that all processes share, and its stream.
+type jobQueue struct {
+	jetstream.Consumer
+	stream jetstream.Stream
+}
+
+// openQueue makes the stream and the consumer, unless they exist.
+func openQueue(ctx context.Context, js jetstream.JetStream, replicas int) (q jobQueue, err error) {
+	q.stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
 		Name: streamName, Subjects: []string{subject}, Retention: jetstream.WorkQueuePolicy, Replicas: replicas,
 	})
 	if err != nil {
-		return nil, err
+		return q, err
 	}
-	return stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+	q.Consumer, err = q.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait,
 	})
+	return q, err
 }
 
 func publish(ctx context.Context, js jetstream.JetStream, jobs uint) error {
@@ -61,11 +67,12 @@ func publish(ctx context.Context, js jetstream.JetStream, jobs uint) error {
 	return nil
 }
 
-// awaitEmpty returns once every job has been acknowledged.
-func awaitEmpty(ctx context.Context, queue jetstream.Consumer) error {
+// awaitEmpty returns once every job has been acknowledged, and so has left the
+// stream. The consumer's NumPending would not do: under load it can read too low.
+func (q jobQueue) awaitEmpty(ctx context.Context) error {
 	for {
-		info, err := queue.Info(ctx)
-		if err != nil || info.NumPending == 0 && info.NumAckPending == 0 {
+		info, err := q.stream.Info(ctx)
+		if err != nil || info.State.Msgs == 0 {
 			return err
 		}
 		if err := magpie.Sleep(ctx, 50*time.Millisecond); err != nil {
