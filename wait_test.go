@@ -338,3 +338,20 @@ func TestWrappedContextsDoNotMakeDepthQuadratic(t *testing.T) {
 	r.inside(func(ctx context.Context) { require.NoError(t, descend(ctx, depth)) })
 	assert.Less(t, calls, 30*depth)
 }
+
+// The member shows only once the watch is set, as if it had been queued just before.
+func TestWaiterLooksAgainBeforeItSleeps(t *testing.T) {
+	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		r.inside(func(ctx context.Context) {
+			g, caller := r.group(r.ctx), asTask(ctx)
+			assert.NoError(t, g.Go(r.ctx, nothing))
+			scope := g.first.scope
+			assert.NoError(t, scope.help(ctx, caller, maxHeight, func() *task {
+				if tree := scope.tree(); tree == nil || tree.epoch.Load() == 0 {
+					return nil
+				}
+				return g.claimQueued(&g.first, caller.worker)
+			}))
+		})
+	})
+}
