@@ -24,11 +24,6 @@ func sizes(b *testing.B, name string, sizes []int, run func(b *testing.B, n int)
 	}
 }
 
-// inTask runs fn inside p.
-func inTask(b *testing.B, p *magpie.Pool, fn func(context.Context)) {
-	must(magpie.Submit(b.Context(), p, func(ctx context.Context) (any, error) { fn(ctx); return nil, nil }).Wait(b.Context()))
-}
-
 // BenchmarkFeature times offering one empty task, until the pool has drained.
 func BenchmarkFeature(b *testing.B) {
 	feature := func(name string, c magpie.Config, opts ...magpie.Option) {

@@ -42,6 +42,15 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func submit(ctx context.Context, p *magpie.Pool, fn func(context.Context)) *magpie.Future[any] {
+	return magpie.Submit(ctx, p, func(ctx context.Context) (any, error) { fn(ctx); return nil, nil })
+}
+
+// inTask runs fn inside p.
+func inTask(b *testing.B, p *magpie.Pool, fn func(context.Context)) {
+	must(submit(b.Context(), p, fn).Wait(b.Context()))
+}
+
 func eachStrategy(b *testing.B, run func(*testing.B, *magpie.Pool)) {
 	for strategy, name := range []string{
 		magpie.WorkStealing: "WorkStealing",
@@ -151,16 +160,13 @@ type join func(ctx context.Context, a, b func(context.Context))
 // eachJoin calls run inside a pool of each strategy, and with bare goroutines.
 func eachJoin(b *testing.B, run func(context.Context, *testing.B, join)) {
 	eachStrategy(b, func(b *testing.B, p *magpie.Pool) {
-		submit := func(ctx context.Context, fn func(context.Context)) *magpie.Future[any] {
-			return magpie.Submit(ctx, p, func(ctx context.Context) (any, error) { fn(ctx); return nil, nil })
-		}
-		must(submit(b.Context(), func(ctx context.Context) {
+		inTask(b, p, func(ctx context.Context) {
 			run(ctx, b, func(ctx context.Context, first, second func(context.Context)) {
-				f := submit(ctx, first)
+				f := submit(ctx, p, first)
 				second(ctx)
 				must(f.Wait(ctx))
 			})
-		}).Wait(b.Context()))
+		})
 	})
 	b.Run("strategy=goroutines", func(b *testing.B) {
 		b.ReportAllocs()

@@ -172,10 +172,7 @@ func (g *Group) await(ctx context.Context, r *round, scope, caller *task) {
 
 // block is await for an outside caller.
 func (g *Group) block(ctx context.Context, r *round, scope *task) error {
-	if scope.spinUntilReady() {
-		return nil
-	}
-	if err := scope.park(ctx, g.ctx.Done()); err != nil || scope.is(isReady) {
+	if err := scope.block(ctx, g.ctx.Done()); err != nil || scope.is(isReady) {
 		return err
 	}
 	g.cancelQueued(r) // the group's context has ended

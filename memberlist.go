@@ -4,7 +4,7 @@ package magpie
 // claimed. A member is in at most one. Its group's lock guards it.
 type memberList struct {
 	first, last *member
-	credit      int // pushes until the next sweep
+	credit      int // pushes until the next sweep, less minSweepInterval
 }
 
 const minSweepInterval = 32
@@ -36,6 +36,7 @@ func (l *memberList) pop() *member {
 }
 
 // clear unlinks the members, or a kept context of one would keep the rest alive.
+// It is for when all are claimed, and is cheaper than sweep, which reads each state.
 func (l *memberList) clear() {
 	for l.pop() != nil {
 	}

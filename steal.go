@@ -81,7 +81,15 @@ func (w *worker) pushAndUnlock(t *task) {
 func (w *worker) bit() uint64 { return 1 << (w.id % blockSize) }
 
 // takeNewest claims the newest task in w's deque; see deque.takeNewest.
-func (w *worker) takeNewest(kin *lineage) *task {
+// Most calls find the deque unlisted, so that part is small enough to inline.
+func (w *worker) takeNewest(kin *lineage) (t *task) {
+	if w.listed.Load() {
+		t = w.lockAndTakeNewest(kin)
+	}
+	return t
+}
+
+func (w *worker) lockAndTakeNewest(kin *lineage) *task {
 	w.mu.Lock()
 	t := w.deque.takeNewest(kin)
 	w.mu.Unlock()

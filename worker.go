@@ -52,7 +52,7 @@ func (w *worker) find(turn uint32, volunteer bool) (e entry) {
 	case round - 1:
 		e = w.steal(uint(turn/round), volunteer).entry()
 	}
-	if e.none() && w.home.listed.Load() {
+	if e.none() {
 		e = w.home.takeNewest(nil).entry()
 	}
 	if e.none() {

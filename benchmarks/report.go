@@ -15,20 +15,19 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 )
 
-// best returns the best score in a role.
-func (r result) best(role role) (score, bool) {
+// best returns the best score in a role, or one with no rounds.
+func (r result) best(role role) score {
 	i := slices.IndexFunc(r.scores, func(s score) bool { return s.role == role })
 	if i < 0 {
-		return score{}, false
+		return score{}
 	}
-	return r.scores[i], true
+	return r.scores[i]
 }
 
 // ratios returns how many times better magpie did than the best rival, round by
 // round. Runs that are close in time are the likeliest to have met the same noise.
 func (r result) ratios() (ratios []float64) {
-	ours, _ := r.best(subject)
-	theirs, _ := r.best(rival)
+	ours, theirs := r.best(subject), r.best(rival)
 	for i := range min(len(ours.rounds), len(theirs.rounds)) {
 		if ours.rounds[i] > 0 && theirs.rounds[i] > 0 {
 			ratios = append(ratios, theirs.rounds[i]/ours.rounds[i])
@@ -94,10 +93,9 @@ func drawChart(path string, results []result) error {
 			bar.Color = color.RGBA{R: 204, G: 85, A: 255}
 		}
 		p.Add(bar)
-		rival, _ := r.best(rival)
 		names = append(names, r.name)
 		labels.XYs = append(labels.XYs, plotter.XY{X: max(x, 1), Y: y})
-		labels.Labels = append(labels.Labels, figure(x)+"x "+rival.name)
+		labels.Labels = append(labels.Labels, figure(x)+"x "+r.best(rival).name)
 	}
 	if len(names) == 0 {
 		return errors.New("no row has a ratio to draw")
