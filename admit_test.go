@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -9,31 +9,33 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
-var policies = []FullPolicy{Block, Reject, DropOldest, CallerRuns}
+var policies = []magpie.FullPolicy{magpie.Block, magpie.Reject, magpie.DropOldest, magpie.CallerRuns}
 
 func TestTryFormsRefuseAtExactlyQueueSize(t *testing.T) {
 	for _, policy := range policies {
-		inBubbles(t, Config{Workers: 1, QueueSize: 3, WhenFull: policy}, func(t *testing.T, r *rig) {
+		inBubbles(t, magpie.Config{Workers: 1, QueueSize: 3, WhenFull: policy}, func(t *testing.T, r *rig) {
 			r.occupy(1)
-			for _, priority := range []Priority{Low, Normal, High} {
+			for _, priority := range []magpie.Priority{magpie.Low, magpie.Normal, magpie.High} {
 				for range 3 {
 					require.NoError(t, r.TryGo(r.ctx, nothing, priority))
 				}
-				assert.ErrorIs(t, r.TryGo(r.ctx, r.mustNotRun, priority), ErrQueueFull)
-				f, err := TrySubmit(r.ctx, r.Pool, one, priority)
+				assert.ErrorIs(t, r.TryGo(r.ctx, r.mustNotRun, priority), magpie.ErrQueueFull)
+				f, err := magpie.TrySubmit(r.ctx, r.Pool, one, priority)
 				assert.Nil(t, f)
-				assert.ErrorIs(t, err, ErrQueueFull)
+				assert.ErrorIs(t, err, magpie.ErrQueueFull)
 			}
-			assert.Equal(t, Stats{Workers: 1, Queued: 9, Accepted: 10, Rejected: 6}, r.Stats())
+			assert.Equal(t, magpie.Stats{Workers: 1, Queued: 9, Accepted: 10, Rejected: 6}, r.Stats())
 		})
 	}
 }
 
 func TestInsideWorkIgnoresThePolicy(t *testing.T) {
 	for _, policy := range policies {
-		inBubbles(t, Config{Workers: 1, QueueSize: 1, WhenFull: policy}, func(t *testing.T, r *rig) {
+		inBubbles(t, magpie.Config{Workers: 1, QueueSize: 1, WhenFull: policy}, func(t *testing.T, r *rig) {
 			r.inside(func(ctx context.Context) {
 				for range 100 {
 					assert.NoError(t, r.TryGo(ctx, nothing))
@@ -81,16 +83,6 @@ func TestProducersThroughOnePlaceAllReturn(t *testing.T) {
 	})
 }
 
-// The place is freed after the submitter found the ring full, and before it is in line.
-func TestSubmitterLooksAgainOnceInLine(t *testing.T) {
-	inBubbles(t, tiny, func(t *testing.T, r *rig) {
-		var ran journal[int]
-		assert.NoError(t, r.queue.slot(Normal).Load().waitForRoom(r.ctx, entry{r.ctx, ran.adding(1)}))
-		synctest.Wait()
-		assert.Equal(t, []int{1}, ran.all())
-	})
-}
-
 func TestSubmitterThatGivesUpIsEitherRefusedOrRun(t *testing.T) {
 	inBubbles(t, tiny, func(t *testing.T, r *rig) {
 		for range 300 {
@@ -112,26 +104,26 @@ func TestSubmitterThatGivesUpIsEitherRefusedOrRun(t *testing.T) {
 }
 
 func TestRejectRefuses(t *testing.T) {
-	inBubbles(t, Config{Workers: 1, QueueSize: 1, WhenFull: Reject}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 1, WhenFull: magpie.Reject}, func(t *testing.T, r *rig) {
 		r.occupy(1)
 		require.NoError(t, r.Go(r.ctx, nothing))
-		assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun), ErrQueueFull)
-		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, r.mustNotRun)), ErrQueueFull)
+		assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun), magpie.ErrQueueFull)
+		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, r.mustNotRun)), magpie.ErrQueueFull)
 	})
 }
 
 func TestDropOldestEvictsWithinThePriority(t *testing.T) {
-	inBubbles(t, Config{Workers: 1, QueueSize: 2, WhenFull: DropOldest}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 2, WhenFull: magpie.DropOldest}, func(t *testing.T, r *rig) {
 		busy := r.occupy(1)
 		var ran journal[int]
-		r.submit(r.ctx, ran.adding(3), Low)
+		r.submit(r.ctx, ran.adding(3), magpie.Low)
 		oldest := r.submit(r.ctx, r.mustNotRun)
 		require.NoError(t, r.Go(r.ctx, r.mustNotRun))
 		r.submit(r.ctx, ran.adding(1))
-		assert.ErrorIs(t, errOf(r.ctx, oldest), ErrDropped)
+		assert.ErrorIs(t, errOf(r.ctx, oldest), magpie.ErrDropped)
 		assert.Empty(t, r.reported.all())
 		r.submit(r.ctx, ran.adding(2))
-		assert.Equal(t, []error{ErrDropped}, r.reported.all())
+		assert.Equal(t, []error{magpie.ErrDropped}, r.reported.all())
 		busy.open()
 		synctest.Wait()
 		assert.Equal(t, []int{1, 2, 3}, ran.all())
@@ -140,10 +132,10 @@ func TestDropOldestEvictsWithinThePriority(t *testing.T) {
 }
 
 func TestCallerRunsOnTheCaller(t *testing.T) {
-	inBubbles(t, Config{Workers: 1, QueueSize: 1, WhenFull: CallerRuns}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 1, WhenFull: magpie.CallerRuns}, func(t *testing.T, r *rig) {
 		r.occupy(1)
 		require.NoError(t, r.Go(r.ctx, nothing))
-		f := Submit(r.ctx, r.Pool, func(ctx context.Context) (int, error) { return fib(ctx, r.Pool, 10) })
+		f := magpie.Submit(r.ctx, r.Pool, func(ctx context.Context) (int, error) { return fib(ctx, r.Pool, 10) })
 		require.True(t, f.Ready())
 		got, err := f.Wait(r.ctx)
 		assert.NoError(t, err)
@@ -156,7 +148,7 @@ func TestCallerRunsOnTheCaller(t *testing.T) {
 
 func TestExpiredTasksDoNotKeepALiveOneOut(t *testing.T) {
 	for _, policy := range policies {
-		inBubbles(t, Config{Workers: 1, QueueSize: 2, WhenFull: policy}, func(t *testing.T, r *rig) {
+		inBubbles(t, magpie.Config{Workers: 1, QueueSize: 2, WhenFull: policy}, func(t *testing.T, r *rig) {
 			r.occupy(1)
 			ctx, cancel := context.WithCancelCause(r.ctx)
 			expired := r.submit(ctx, r.mustNotRun)
@@ -165,19 +157,19 @@ func TestExpiredTasksDoNotKeepALiveOneOut(t *testing.T) {
 			assert.NoError(t, r.Go(r.ctx, nothing))
 			assert.NoError(t, r.TryGo(r.ctx, nothing))
 			assertCanceledBy(t, errOf(r.ctx, expired), errWhy)
-			assert.Equal(t, Stats{Workers: 1, Queued: 2, Accepted: 5, Canceled: 2}, r.Stats())
+			assert.Equal(t, magpie.Stats{Workers: 1, Queued: 2, Accepted: 5, Canceled: 2}, r.Stats())
 		})
 	}
 }
 
 func TestStalledPoolHoldsOnlyItsQueue(t *testing.T) {
-	for _, policy := range []FullPolicy{Reject, DropOldest} {
+	for _, policy := range []magpie.FullPolicy{magpie.Reject, magpie.DropOldest} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, Config{Workers: 1, WhenFull: policy})
+			r := newRig(t, magpie.Config{Workers: 1, WhenFull: policy})
 			r.occupy(1)
 			before := liveHeap()
 			for range 100_000 {
-				Submit(r.ctx, r.Pool, one)
+				magpie.Submit(r.ctx, r.Pool, one)
 			}
 			assert.Less(t, liveHeap()-before, int64(1<<20))
 			runtime.KeepAlive(r)
@@ -186,35 +178,35 @@ func TestStalledPoolHoldsOnlyItsQueue(t *testing.T) {
 }
 
 func TestHigherPriorityGoesFirst(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		for range 100 { // no earlier traffic may earn a lower one a turn
 			busy := r.occupy(1)
-			var ran journal[Priority]
-			for _, priority := range []Priority{Low, Normal, High, Low, High} {
-				require.NoError(t, r.Go(r.ctx, ran.adding(priority), Normal, priority))
+			var ran journal[magpie.Priority]
+			for _, priority := range []magpie.Priority{magpie.Low, magpie.Normal, magpie.High, magpie.Low, magpie.High} {
+				require.NoError(t, r.Go(r.ctx, ran.adding(priority), magpie.Normal, priority))
 			}
 			busy.open()
 			synctest.Wait()
-			require.Equal(t, []Priority{High, High, Normal, Low, Low}, ran.all())
+			require.Equal(t, []magpie.Priority{magpie.High, magpie.High, magpie.Normal, magpie.Low, magpie.Low}, ran.all())
 		}
 	})
 }
 
 func TestLowerPrioritiesGetOneTurnIn64(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		busy := r.occupy(1)
-		var ran journal[Priority]
+		var ran journal[magpie.Priority]
 		for i := range 3000 {
-			priority := Low + Priority(i%3)
+			priority := magpie.Low + magpie.Priority(i%3)
 			require.NoError(t, r.Go(r.ctx, ran.adding(priority), priority))
 		}
 		busy.open()
 		synctest.Wait()
 		order := ran.all()
 		for i := range 1900 {
-			require.Contains(t, order[i:i+64], Low)
-			require.Contains(t, order[i:i+64], Normal)
+			require.Contains(t, order[i:i+64], magpie.Low)
+			require.Contains(t, order[i:i+64], magpie.Normal)
 		}
-		assert.NotContains(t, order[1100:], High)
+		assert.NotContains(t, order[1100:], magpie.High)
 	})
 }

@@ -7,17 +7,19 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie/internal/testkit"
 )
 
 // randomForest returns tasks with random ancestry, and nil for no parent.
-func randomForest(d dice, n int) []*task {
+func randomForest(d testkit.Dice, n int) []*task {
 	forest := []*task{nil}
 	for range n {
 		t := new(task)
-		if parent := pick(d, forest...); parent == nil {
+		if parent := testkit.Pick(d, forest...); parent == nil {
 			t.bindValues(finishedContext, generation)
 		} else {
-			t.bindUnder(parent, nil, pick[uint32](d, 1, generation))
+			t.bindUnder(parent, nil, testkit.Pick[uint32](d, 1, generation))
 		}
 		forest = append(forest, t)
 	}
@@ -27,12 +29,12 @@ func randomForest(d dice, n int) []*task {
 func descends(t, root *task) bool { return t != nil && (t == root || descends(t.parent, root)) }
 
 func TestLineageMatchesAWalkToTheTop(t *testing.T) {
-	d := newDice(1)
+	d := testkit.NewDice(1)
 	forest := randomForest(d, 60)
 	for _, root := range forest[1:] {
 		kin := lineageOf(root)
 		for range 200 {
-			other := pick(d, forest...)
+			other := testkit.Pick(d, forest...)
 			require.Equal(t, descends(other, root), kin.includes(other))
 		}
 	}
@@ -40,15 +42,15 @@ func TestLineageMatchesAWalkToTheTop(t *testing.T) {
 
 func TestDequeMatchesASlice(t *testing.T) {
 	for seed := range uint64(100) {
-		dice := newDice(seed)
+		dice := testkit.NewDice(seed)
 		parents := randomForest(dice, 5)
 		start := math.MaxUint32 - uint32(seed)
 		d := deque{entries: make([]dequeEntry, 1<<(seed%3)), head: start, tail: start}
-		most := pick(dice, 1, 2, 3, 4, 100)
+		most := testkit.Pick(dice, 1, 2, 3, 4, 100)
 		var model []*task
 		var parent *task
 		for range 1000 {
-			root := pick(dice, parents...)
+			root := testkit.Pick(dice, parents...)
 			var kin *lineage
 			if root != nil {
 				kin = new(lineageOf(root))
@@ -58,8 +60,8 @@ func TestDequeMatchesASlice(t *testing.T) {
 			var got *task
 			switch n := dice.IntN(8); {
 			case n < 4 && len(model) < most:
-				if dice.oneIn(3) {
-					parent = pick(dice, parents...)
+				if dice.OneIn(3) {
+					parent = testkit.Pick(dice, parents...)
 				}
 				model = append(model, &task{parent: parent})
 				d.push(model[len(model)-1])
@@ -92,7 +94,7 @@ func TestDequeMatchesASlice(t *testing.T) {
 
 func TestLongSearchFindsItsTaskThoughTheDequeChanges(t *testing.T) {
 	for seed := range uint64(200) {
-		dice := newDice(seed)
+		dice := testkit.NewDice(seed)
 		root, others := new(task), []*task{nil, new(task)}
 		root.bindValues(finishedContext, generation)
 		start := math.MaxUint32 - uint32(seed)
@@ -100,7 +102,7 @@ func TestLongSearchFindsItsTaskThoughTheDequeChanges(t *testing.T) {
 		var rest []*task
 		pushOthers := func(n int) {
 			for range n {
-				rest = append(rest, &task{parent: pick(dice, others...)})
+				rest = append(rest, &task{parent: testkit.Pick(dice, others...)})
 				d.push(rest[len(rest)-1])
 			}
 		}
@@ -110,7 +112,7 @@ func TestLongSearchFindsItsTaskThoughTheDequeChanges(t *testing.T) {
 		got, left := d.takeUnder(&kin, math.MaxUint32)
 		for ; left > 0; got, left = d.takeUnder(&kin, left) {
 			for range dice.IntN(300) {
-				pick(dice, rest...).claim()
+				testkit.Pick(dice, rest...).claim()
 			}
 			pushOthers(dice.IntN(300))
 		}

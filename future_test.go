@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"bytes"
@@ -15,17 +15,19 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
 func TestEndedContextIsRefused(t *testing.T) {
-	insideAndOutside(t, Config{}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{}, func(t *testing.T, r *rig, ctx context.Context) {
 		ctx = endedWithCause(ctx)
 		for range 1000 {
 			f := r.submit(ctx, r.mustNotRun)
 			assert.True(t, f.Ready())
 			assertCanceledBy(t, errOf(r.ctx, f), errWhy)
 		}
-		f, err := TrySubmit(ctx, r.Pool, one)
+		f, err := magpie.TrySubmit(ctx, r.Pool, one)
 		assert.Nil(t, f)
 		assertCanceledBy(t, err, errWhy)
 		assert.EqualValues(t, 1001, r.Stats().Rejected)
@@ -33,23 +35,23 @@ func TestEndedContextIsRefused(t *testing.T) {
 }
 
 func TestRefusedFutureIsAFullFuture(t *testing.T) {
-	f := Submit(t.Context(), nil, one)
+	f := magpie.Submit(t.Context(), nil, one)
 	<-f.Done()
 	f.Interrupt()
 	var got error
 	f.OnDone(func(_ int, err error) { got = err })
-	assert.ErrorIs(t, got, ErrInvalid)
+	assert.ErrorIs(t, got, magpie.ErrInvalid)
 }
 
 func TestPanicsCostNoWorker(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		for range 5 {
 			err := errOf(r.ctx, r.submit(r.ctx, panics))
-			var p *PanicError
+			var p *magpie.PanicError
 			require.ErrorAs(t, err, &p)
 			assert.ErrorIs(t, err, errBoom)
 			assert.EqualError(t, err, "magpie: panic: boom")
-			assert.Contains(t, string(p.Stack), "magpie.panics")
+			assert.Contains(t, string(p.Stack), "magpie_test.panics")
 		}
 		require.NoError(t, r.Go(r.ctx, panics))
 		assert.NoError(t, errOf(r.ctx, r.submit(r.ctx, nothing)))
@@ -58,7 +60,7 @@ func TestPanicsCostNoWorker(t *testing.T) {
 }
 
 func TestPanicIsReportedAtOnceAndOnlyOnce(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		g := r.gate()
 		f := r.submit(r.ctx, func(ctx context.Context) error {
 			return errOf(ctx, r.do(ctx, func(ctx context.Context) { r.submit(ctx, g.task); panic("text") }))
@@ -72,29 +74,29 @@ func TestPanicIsReportedAtOnceAndOnlyOnce(t *testing.T) {
 }
 
 func TestGoexitFailsEveryTaskOnTheGoroutine(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
-		var inner *Future[int]
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
+		var inner *magpie.Future[int]
 		outer := r.submit(r.ctx, func(ctx context.Context) error {
 			inner = r.submit(ctx, exits)
 			_ = errOf(ctx, inner)
 			return r.mustNotRun(ctx)
 		})
-		assert.ErrorIs(t, errOf(r.ctx, outer), ErrGoexit)
-		assert.ErrorIs(t, errOf(r.ctx, inner), ErrGoexit)
+		assert.ErrorIs(t, errOf(r.ctx, outer), magpie.ErrGoexit)
+		assert.ErrorIs(t, errOf(r.ctx, inner), magpie.ErrGoexit)
 		require.NoError(t, r.Go(r.ctx, exits))
 		require.NoError(t, r.Go(r.ctx, nothing))
 		synctest.Wait()
-		assert.Equal(t, []error{ErrGoexit, ErrGoexit, ErrGoexit}, r.reported.all())
-		assert.Equal(t, Stats{Workers: 1, Idle: 1, Accepted: 4, Failed: 3, Succeeded: 1}, r.Stats())
+		assert.Equal(t, []error{magpie.ErrGoexit, magpie.ErrGoexit, magpie.ErrGoexit}, r.reported.all())
+		assert.Equal(t, magpie.Stats{Workers: 1, Idle: 1, Accepted: 4, Failed: 3, Succeeded: 1}, r.Stats())
 	})
 }
 
 func TestOnDoneRunsEachCallbackOnceWhenReady(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		g := r.gate()
-		var child *Future[int]
+		var child *magpie.Future[int]
 		parent := r.do(r.ctx, func(ctx context.Context) {
-			child = Submit(ctx, r.Pool, func(context.Context) (int, error) { <-g.c; return 7, errBoom })
+			child = magpie.Submit(ctx, r.Pool, func(context.Context) (int, error) { <-g.c; return 7, errBoom })
 		})
 		synctest.Wait()
 		var calls journal[int]
@@ -116,15 +118,15 @@ func TestOnDoneRunsEachCallbackOnceWhenReady(t *testing.T) {
 		reported := r.reported.all()
 		require.Len(t, reported, 2)
 		assert.ErrorIs(t, reported[0], errWhy)
-		assert.ErrorIs(t, reported[1], ErrGoexit)
+		assert.ErrorIs(t, reported[1], magpie.ErrGoexit)
 	})
 }
 
 func TestHooksThatExitLoseNothing(t *testing.T) {
-	c := Config{
+	c := magpie.Config{
 		Workers:  1,
 		OnError:  func(context.Context, error) { runtime.Goexit() },
-		OnFinish: func(context.Context, TaskInfo) { runtime.Goexit() },
+		OnFinish: func(context.Context, magpie.TaskInfo) { runtime.Goexit() },
 	}
 	inBubbles(t, c, func(t *testing.T, r *rig) {
 		require.NoError(t, r.Go(r.ctx, fails))
@@ -136,9 +138,9 @@ func TestHooksThatExitLoseNothing(t *testing.T) {
 func TestPanicInAHookCrashesEvenUnderAWaiter(t *testing.T) {
 	const variable = "MAGPIE_TEST_PANICKING_HOOK"
 	if hook := os.Getenv(variable); hook != "" {
-		r := newRig(t, map[string]Config{
+		r := newRig(t, map[string]magpie.Config{
 			"OnError":  {Workers: 1, OnError: func(context.Context, error) { panic("chosen crash") }},
-			"OnFinish": {Workers: 1, OnFinish: func(context.Context, TaskInfo) { panic("chosen crash") }},
+			"OnFinish": {Workers: 1, OnFinish: func(context.Context, magpie.TaskInfo) { panic("chosen crash") }},
 		}[hook])
 		r.inside(func(ctx context.Context) {
 			defer func() { _ = recover() }()
@@ -161,27 +163,27 @@ func TestUnhandledErrorsAreLogged(t *testing.T) {
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
 	ctx := t.Context()
 
-	p, err := New(Config{})
+	p, err := magpie.New(magpie.Config{})
 	require.NoError(t, err)
 	require.NoError(t, p.Go(ctx, panics))
 	require.NoError(t, p.Shutdown(ctx))
 	assert.Contains(t, log.String(), "boom")
-	assert.Contains(t, log.String(), "magpie.panics")
+	assert.Contains(t, log.String(), "magpie_test.panics")
 
-	assert.ErrorIs(t, errOf(ctx, Start(ctx, func(context.Context) (int, error) { panic(errWhy) })), errWhy)
+	assert.ErrorIs(t, errOf(ctx, magpie.Start(ctx, func(context.Context) (int, error) { panic(errWhy) })), errWhy)
 	assert.Contains(t, log.String(), "why")
 }
 
 func TestFinishedTaskLetsGoOfItsFunction(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
 		var kept journal[any]
 		var captured []weak.Pointer[[1 << 10]byte]
-		holding := func() goFunc {
+		holding := func() taskFunc {
 			data := new([1 << 10]byte)
 			captured = append(captured, weak.Make(data))
 			return func(ctx context.Context) error { kept.add(ctx); runtime.KeepAlive(data); return nil }
 		}
-		g := NewGroup(ctx, r.Pool, GroupConfig{})
+		g := magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{})
 		interrupted := r.submit(ctx, holding())
 		interrupted.Interrupt()
 		kept.add([]any{g, interrupted, r.submit(ctx, holding()), r.submit(endedWithCause(ctx), holding())})
@@ -199,14 +201,14 @@ func TestFinishedTaskLetsGoOfItsFunction(t *testing.T) {
 }
 
 func TestLongLivedPoolGroupAndTaskKeepAFlatHeap(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
-		g := NewGroup(ctx, r.Pool, GroupConfig{})
+	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+		g := magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{})
 		before := liveHeap()
 		for range 50 {
 			data := make([]byte, 1<<20)
 			assert.NoError(t, g.Go(ctx, func(context.Context) error { data[0]++; return nil }))
 			assert.NoError(t, g.Wait(ctx))
-			assert.NoError(t, errOf(ctx, Submit(ctx, r.Pool, func(context.Context) ([]byte, error) { return data, nil })))
+			assert.NoError(t, errOf(ctx, magpie.Submit(ctx, r.Pool, func(context.Context) ([]byte, error) { return data, nil })))
 		}
 		assert.Less(t, liveHeap()-before, int64(8<<20))
 		runtime.KeepAlive(g)
@@ -218,7 +220,11 @@ func TestNilPointerAsAnErrorIsOnlyAFailure(t *testing.T) {
 	failsBadly := func(context.Context) error { return bad }
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(io.Discard, nil)))
-	inBubbles(t, Config{OnError: logError}, func(t *testing.T, r *rig) {
+	synctest.Test(t, func(t *testing.T) {
+		p, err := magpie.New(magpie.Config{}) // which logs
+		require.NoError(t, err)
+		r := &rig{Pool: p, ctx: t.Context()}
+		defer func() { assert.NoError(t, r.Shutdown(r.ctx)) }()
 		g := r.group(r.ctx)
 		assert.NoError(t, g.Go(r.ctx, failsBadly))
 		assert.True(t, g.Wait(r.ctx) == bad)
@@ -227,6 +233,6 @@ func TestNilPointerAsAnErrorIsOnlyAFailure(t *testing.T) {
 
 		ctx, cancel := context.WithCancelCause(r.ctx)
 		cancel(bad)
-		assert.ErrorIs(t, Checkpoint(ctx), context.Canceled)
+		assert.ErrorIs(t, magpie.Checkpoint(ctx), context.Canceled)
 	})
 }

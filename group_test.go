@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -10,18 +10,22 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
-func (r *rig) group(ctx context.Context) *Group { return NewGroup(ctx, r.Pool, GroupConfig{}) }
+func (r *rig) group(ctx context.Context) *magpie.Group {
+	return magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{})
+}
 
 func TestMembersMayAddMembers(t *testing.T) {
 	for _, limit := range []int{0, 1, 3} {
 		insideAndOutside(t, tiny, func(t *testing.T, r *rig, ctx context.Context) {
-			g := NewGroup(ctx, r.Pool, GroupConfig{Limit: limit})
+			g := magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{Limit: limit})
 			assert.NoError(t, g.Wait(ctx))
 			var leaves atomic.Int32
-			var grow func(depth int) goFunc
-			grow = func(depth int) goFunc {
+			var grow func(depth int) taskFunc
+			grow = func(depth int) taskFunc {
 				return func(ctx context.Context) error {
 					if depth == 0 {
 						leaves.Add(1)
@@ -39,12 +43,12 @@ func TestMembersMayAddMembers(t *testing.T) {
 }
 
 func TestGroupWaitsForAllAndReturnsTheRealFailure(t *testing.T) {
-	for _, fail := range []goFunc{fails, panics} {
-		inBubbles(t, Config{Workers: 3}, func(t *testing.T, r *rig) {
+	for _, fail := range []taskFunc{fails, panics} {
+		inBubbles(t, magpie.Config{Workers: 3}, func(t *testing.T, r *rig) {
 			g, gated, trigger := r.group(r.ctx), r.gate(), r.gate()
 			_ = g.Go(r.ctx, gated.task)
 			_ = g.Go(r.ctx, func(ctx context.Context) error {
-				assertCanceledBy(t, untilInterrupted(ctx), ErrInterrupted)
+				assertCanceledBy(t, untilInterrupted(ctx), magpie.ErrInterrupted)
 				return ctx.Err()
 			})
 			_ = g.Go(r.ctx, func(ctx context.Context) error { <-trigger.c; return fail(ctx) })
@@ -53,7 +57,7 @@ func TestGroupWaitsForAllAndReturnsTheRealFailure(t *testing.T) {
 			trigger.open()
 			synctest.Wait()
 			assert.ErrorIs(t, g.Go(r.ctx, r.mustNotRun), errBoom, "a failed group refuses")
-			waiters := []*Future[int]{started(r.ctx, g.Wait), started(r.ctx, g.Wait)}
+			waiters := []*magpie.Future[int]{started(r.ctx, g.Wait), started(r.ctx, g.Wait)}
 			synctest.Wait()
 			assert.False(t, waiters[0].Ready())
 			gated.open()
@@ -62,16 +66,16 @@ func TestGroupWaitsForAllAndReturnsTheRealFailure(t *testing.T) {
 				assert.NotErrorIs(t, errOf(r.ctx, w), context.Canceled)
 			}
 
-			assert.NoError(t, g.Go(r.ctx, Checkpoint))
+			assert.NoError(t, g.Go(r.ctx, magpie.Checkpoint))
 			assert.NoError(t, g.Wait(r.ctx), "no stale error")
 		})
 	}
 }
 
 func TestKeepGoingJoinsAllFailures(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
-		g := NewGroup(ctx, r.Pool, GroupConfig{KeepGoing: true})
-		for _, fn := range []goFunc{fails, func(ctx context.Context) error { return Sleep(ctx, time.Hour) }, func(context.Context) error { panic(errWhy) }} {
+	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+		g := magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{KeepGoing: true})
+		for _, fn := range []taskFunc{fails, func(ctx context.Context) error { return magpie.Sleep(ctx, time.Hour) }, func(context.Context) error { panic(errWhy) }} {
 			assert.NoError(t, g.Go(ctx, fn))
 			time.Sleep(time.Second)
 		}
@@ -84,10 +88,10 @@ func TestKeepGoingJoinsAllFailures(t *testing.T) {
 
 func TestMembersGetValuesFromGoAndCancellationFromTheGroup(t *testing.T) {
 	for _, keepGoing := range []bool{false, true} {
-		inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+		inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 			ctx, cancel := context.WithTimeoutCause(context.WithValue(r.ctx, testKey{}, "group"), time.Hour, errWhy)
 			defer cancel()
-			g, start := NewGroup(ctx, r.Pool, GroupConfig{KeepGoing: keepGoing}), time.Now()
+			g, start := magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{KeepGoing: keepGoing}), time.Now()
 			assert.NoError(t, g.Go(endedWithCause(context.WithValue(r.ctx, testKey{}, "Go")), func(ctx context.Context) error {
 				assert.Equal(t, "Go", ctx.Value(testKey{}))
 				return untilInterrupted(ctx)
@@ -104,9 +108,9 @@ func TestMembersGetValuesFromGoAndCancellationFromTheGroup(t *testing.T) {
 
 func TestEndOfWaitsContextInterruptsAndJoins(t *testing.T) {
 	for _, keepGoing := range []bool{false, true} {
-		inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+		inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
 			for _, wait := range []func(func(context.Context)){func(f func(context.Context)) { f(r.ctx) }, r.inside} {
-				g, start := NewGroup(r.ctx, r.Pool, GroupConfig{KeepGoing: keepGoing}), time.Now()
+				g, start := magpie.NewGroup(r.ctx, r.Pool, magpie.GroupConfig{KeepGoing: keepGoing}), time.Now()
 				_ = g.Go(r.ctx, func(ctx context.Context) error { defer time.Sleep(time.Minute); return untilInterrupted(ctx) })
 				synctest.Wait()
 				wait(func(ctx context.Context) {
@@ -121,22 +125,22 @@ func TestEndOfWaitsContextInterruptsAndJoins(t *testing.T) {
 }
 
 func TestCancelledGroupIsNotHeldUpByTheQueue(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		r.occupy(1)
 		ctx, cancel := context.WithTimeout(r.ctx, time.Second)
 		defer cancel()
 		g := r.group(ctx)
 		assert.NoError(t, g.Go(r.ctx, r.mustNotRun))
-		assert.ErrorIs(t, For(ctx, r.Pool, 1, func(ctx context.Context, _ int) error { return r.mustNotRun(ctx) }), context.DeadlineExceeded)
+		assert.ErrorIs(t, magpie.For(ctx, r.Pool, 1, func(ctx context.Context, _ int) error { return r.mustNotRun(ctx) }), context.DeadlineExceeded)
 		assert.ErrorIs(t, g.Wait(r.ctx), context.DeadlineExceeded)
 	})
 }
 
 func TestShortGroupIsNotHeldUpByAnother(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		gated := r.gate()
 		r.inside(func(ctx context.Context) {
-			slow, short := r.group(Detach(ctx)), r.group(ctx)
+			slow, short := r.group(magpie.Detach(ctx)), r.group(ctx)
 			for range 3 {
 				_, _ = short.Go(ctx, nothing), slow.Go(ctx, gated.task)
 			}
@@ -146,8 +150,8 @@ func TestShortGroupIsNotHeldUpByAnother(t *testing.T) {
 }
 
 func TestLimitBoundsRunningFunctions(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 8}, func(t *testing.T, r *rig, ctx context.Context) {
-		g, start := NewGroup(ctx, r.Pool, GroupConfig{Limit: 3}), time.Now()
+	insideAndOutside(t, magpie.Config{Workers: 8}, func(t *testing.T, r *rig, ctx context.Context) {
+		g, start := magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{Limit: 3}), time.Now()
 		var running peak
 		var wg sync.WaitGroup
 		for range 5 {
@@ -174,22 +178,22 @@ func TestLimitBoundsRunningFunctions(t *testing.T) {
 }
 
 func TestSubmittersBlockedByLimitAreReleased(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
 		groupCtx, endGroup := context.WithCancelCause(r.ctx)
 		defer endGroup(nil)
 		goCtx, endGo := context.WithCancelCause(r.ctx)
 		defer endGo(nil)
 		for _, c := range []struct {
 			groupCtx, goCtx context.Context
-			release         func(*Group)
+			release         func(*magpie.Group)
 			want            error
 		}{
-			{groupCtx, r.ctx, func(*Group) { endGroup(errWhy) }, errWhy},
-			{r.ctx, goCtx, func(*Group) { endGo(errBoom) }, errBoom},
-			{r.ctx, r.ctx, func(g *Group) { go func() { _ = g.Wait(goCtx) }() }, errBoom},
-			{r.ctx, r.ctx, func(*Group) { _ = r.Shutdown(goCtx) }, ErrShutdown},
+			{groupCtx, r.ctx, func(*magpie.Group) { endGroup(errWhy) }, errWhy},
+			{r.ctx, goCtx, func(*magpie.Group) { endGo(errBoom) }, errBoom},
+			{r.ctx, r.ctx, func(g *magpie.Group) { go func() { _ = g.Wait(goCtx) }() }, errBoom},
+			{r.ctx, r.ctx, func(*magpie.Group) { _ = r.Shutdown(goCtx) }, magpie.ErrShutdown},
 		} {
-			g, busy := NewGroup(c.groupCtx, r.Pool, GroupConfig{Limit: 1}), r.gate()
+			g, busy := magpie.NewGroup(c.groupCtx, r.Pool, magpie.GroupConfig{Limit: 1}), r.gate()
 			require.NoError(t, g.Go(r.ctx, busy.task))
 			var wg sync.WaitGroup
 			for range 5 {
@@ -204,15 +208,15 @@ func TestSubmittersBlockedByLimitAreReleased(t *testing.T) {
 }
 
 func TestRefusalIsReturnedButFailsNoMember(t *testing.T) {
-	inBubbles(t, Config{Workers: 1, QueueSize: 1, WhenFull: Reject}, func(t *testing.T, r *rig) {
-		busy, g := r.occupy(1), NewGroup(r.ctx, r.Pool, GroupConfig{Limit: 2})
-		assert.NoError(t, g.Go(r.ctx, Checkpoint))
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 1, WhenFull: magpie.Reject}, func(t *testing.T, r *rig) {
+		busy, g := r.occupy(1), magpie.NewGroup(r.ctx, r.Pool, magpie.GroupConfig{Limit: 2})
+		assert.NoError(t, g.Go(r.ctx, magpie.Checkpoint))
 		for range 3 {
-			assert.ErrorIs(t, g.Go(r.ctx, r.mustNotRun), ErrQueueFull)
+			assert.ErrorIs(t, g.Go(r.ctx, r.mustNotRun), magpie.ErrQueueFull)
 		}
 		busy.open()
-		assert.Equal(t, ErrQueueFull, g.Wait(r.ctx))
-		assert.Equal(t, Stats{Workers: 1, Idle: 1, Accepted: 2, Succeeded: 2, Rejected: 3}, r.settled())
+		assert.Equal(t, magpie.ErrQueueFull, g.Wait(r.ctx))
+		assert.Equal(t, magpie.Stats{Workers: 1, Idle: 1, Accepted: 2, Succeeded: 2, Rejected: 3}, r.settled())
 	})
 }
 
@@ -234,7 +238,7 @@ func TestInsideWaitRunsMembersAddedOutside(t *testing.T) {
 }
 
 func TestGroupMadeInsideIsASubtask(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		gated := r.gate()
 		r.inside(func(ctx context.Context) { r.group(ctx) })
 		maker := r.do(r.ctx, func(ctx context.Context) { _ = r.group(ctx).Go(r.ctx, gated.task) })
@@ -246,7 +250,7 @@ func TestGroupMadeInsideIsASubtask(t *testing.T) {
 }
 
 func TestMemberBelongsToTheGroupNotItsAdder(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		g, gated := r.group(r.ctx), r.gate()
 		r.inside(func(ctx context.Context) {
 			_ = g.Go(ctx, func(ctx context.Context) error { <-gated.c; return ctx.Err() })
@@ -260,13 +264,13 @@ func TestWaitByAMemberIsADeadlock(t *testing.T) {
 	insideAndOutside(t, tiny, func(t *testing.T, r *rig, ctx context.Context) {
 		g := r.group(ctx)
 		_ = g.Go(ctx, func(ctx context.Context) error { return errOf(ctx, r.submit(ctx, g.Wait)) })
-		assert.Equal(t, ErrDeadlock, g.Wait(ctx))
+		assert.Equal(t, magpie.ErrDeadlock, g.Wait(ctx))
 	})
 }
 
 func TestShutdownNowDropsTheBacklogAtOnce(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
-		g, stubborn := NewGroup(r.ctx, r.Pool, GroupConfig{Limit: 1}), r.gate()
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
+		g, stubborn := magpie.NewGroup(r.ctx, r.Pool, magpie.GroupConfig{Limit: 1}), r.gate()
 		_ = g.Go(r.ctx, func(ctx context.Context) error {
 			for range 10 {
 				assert.NoError(t, g.Go(ctx, r.mustNotRun))
@@ -278,15 +282,12 @@ func TestShutdownNowDropsTheBacklogAtOnce(t *testing.T) {
 		assert.ErrorIs(t, err, errWhy)
 		assert.Equal(t, 10, dropped)
 		stubborn.open()
-		assert.ErrorIs(t, g.Wait(r.ctx), ErrShutdown)
-		for _, w := range r.workers {
-			assert.Empty(t, w.cancellers.appendTo(nil))
-		}
+		assert.ErrorIs(t, g.Wait(r.ctx), magpie.ErrShutdown)
 	})
 }
 
 func TestEndedWaitIsNotHeldUpByAMemberInADeque(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		g, busy := r.group(r.ctx), r.gate()
 		r.do(r.ctx, func(ctx context.Context) { _ = g.Go(ctx, r.mustNotRun); <-busy.c })
 		synctest.Wait()

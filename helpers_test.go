@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -6,12 +6,15 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/magpie/magpie"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -22,32 +25,34 @@ var (
 
 	strategies = []struct {
 		name     string
-		strategy Strategy
-	}{{"WorkStealing", WorkStealing}, {"LocalQueues", LocalQueues}, {"SharedQueue", SharedQueue}}
+		strategy magpie.Strategy
+	}{{"WorkStealing", magpie.WorkStealing}, {"LocalQueues", magpie.LocalQueues}, {"SharedQueue", magpie.SharedQueue}}
 )
 
 type (
 	testKey  struct{}
 	otherKey struct{}
+	taskFunc = func(context.Context) error
 )
 
 // A rig is a pool under test, which must shut down cleanly afterwards.
 type rig struct {
-	*Pool
+	*magpie.Pool
+	config   magpie.Config
 	t        *testing.T
 	ctx      context.Context
 	reported journal[error] // what OnError was told
 	gates    []*gate
 }
 
-func newRig(t *testing.T, c Config) *rig {
+func newRig(t *testing.T, c magpie.Config) *rig {
 	t.Helper()
-	r := &rig{t: t, ctx: t.Context()}
+	r := &rig{config: c, t: t, ctx: t.Context()}
 	if c.OnError == nil {
 		c.OnError = func(_ context.Context, err error) { r.reported.add(err) }
 	}
 	var err error
-	r.Pool, err = New(c)
+	r.Pool, err = magpie.New(c)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		for _, g := range r.gates {
@@ -63,14 +68,14 @@ func newRig(t *testing.T, c Config) *rig {
 
 // inBubbles runs test under every strategy, each in a synctest bubble, where a
 // hang or a leaked goroutine fails at once.
-func inBubbles(t *testing.T, c Config, test func(*testing.T, *rig)) {
+func inBubbles(t *testing.T, c magpie.Config, test func(*testing.T, *rig)) {
 	t.Helper()
-	underEveryStrategy(t, c, func(t *testing.T, c Config) {
+	underEveryStrategy(t, c, func(t *testing.T, c magpie.Config) {
 		synctest.Test(t, func(t *testing.T) { test(t, newRig(t, c)) })
 	})
 }
 
-func underEveryStrategy(t *testing.T, c Config, test func(*testing.T, Config)) {
+func underEveryStrategy(t *testing.T, c magpie.Config, test func(*testing.T, magpie.Config)) {
 	t.Helper()
 	for _, s := range strategies {
 		c.Strategy = s.strategy
@@ -79,7 +84,7 @@ func underEveryStrategy(t *testing.T, c Config, test func(*testing.T, Config)) {
 }
 
 // insideAndOutside runs test with an outside context, and again in a task.
-func insideAndOutside(t *testing.T, c Config, test func(*testing.T, *rig, context.Context)) {
+func insideAndOutside(t *testing.T, c magpie.Config, test func(*testing.T, *rig, context.Context)) {
 	t.Helper()
 	t.Run("outside", func(t *testing.T) {
 		inBubbles(t, c, func(t *testing.T, r *rig) { test(t, r, r.ctx) })
@@ -92,12 +97,12 @@ func insideAndOutside(t *testing.T, c Config, test func(*testing.T, *rig, contex
 }
 
 // submit submits a function that has no value.
-func (r *rig) submit(ctx context.Context, fn func(context.Context) error, opts ...Option) *Future[int] {
-	return Submit(ctx, r.Pool, func(ctx context.Context) (int, error) { return 0, fn(ctx) }, opts...)
+func (r *rig) submit(ctx context.Context, fn func(context.Context) error, opts ...magpie.Option) *magpie.Future[int] {
+	return magpie.Submit(ctx, r.Pool, func(ctx context.Context) (int, error) { return 0, fn(ctx) }, opts...)
 }
 
 // do submits a function that cannot fail.
-func (r *rig) do(ctx context.Context, fn func(context.Context)) *Future[int] {
+func (r *rig) do(ctx context.Context, fn func(context.Context)) *magpie.Future[int] {
 	return r.submit(ctx, func(ctx context.Context) error { fn(ctx); return nil })
 }
 
@@ -118,7 +123,7 @@ func (r *rig) occupy(n int) *gate {
 }
 
 // stealing reports whether the strategy promises parallelism for inside work.
-func (r *rig) stealing() bool { return r.config.Strategy != LocalQueues }
+func (r *rig) stealing() bool { return r.config.Strategy != magpie.LocalQueues }
 
 type gate struct {
 	c    chan struct{}
@@ -170,7 +175,7 @@ func (p *peak) add(n int) {
 	p.most = max(p.most, p.now)
 }
 
-func errOf[T any](ctx context.Context, f *Future[T]) error {
+func errOf[T any](ctx context.Context, f *magpie.Future[T]) error {
 	_, err := f.Wait(ctx)
 	return err
 }
@@ -183,7 +188,7 @@ func exits(context.Context) error      { runtime.Goexit(); return nil }
 
 func untilInterrupted(ctx context.Context) error {
 	<-ctx.Done()
-	return Checkpoint(ctx)
+	return magpie.Checkpoint(ctx)
 }
 
 func (r *rig) mustNotRun(context.Context) error {
@@ -203,6 +208,14 @@ func assertCanceledBy(t *testing.T, err, cause error) {
 	assert.ErrorIs(t, err, cause)
 }
 
+// relax computes for about n tenths of a microsecond, to vary where a race lands.
+func relax(n int) {
+	var word atomic.Bool
+	for range 300 * n {
+		word.Load()
+	}
+}
+
 func upTo(n int) []int {
 	s := make([]int, n)
 	for i := range s {
@@ -218,21 +231,7 @@ func liveHeap() int64 {
 	return int64(m.HeapAlloc)
 }
 
-// fib has a future at every fork.
-func fib(ctx context.Context, p *Pool, n int) (int, error) {
-	if n < 2 {
-		return n, nil
-	}
-	f := Submit(ctx, p, func(ctx context.Context) (int, error) { return fib(ctx, p, n-1) })
-	b, err := fib(ctx, p, n-2)
-	if err != nil {
-		return 0, err
-	}
-	a, err := f.Wait(ctx)
-	return a + b, err
-}
-
-func fibFork(f *Fork[int, int], n int) (int, error) {
+func fibFork(f *magpie.Fork[int, int], n int) (int, error) {
 	if n < 2 {
 		return n, nil
 	}

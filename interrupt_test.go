@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -8,41 +8,43 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/magpie/magpie"
 )
 
-func started(ctx context.Context, fn func(context.Context) error) *Future[int] {
-	return Start(ctx, func(ctx context.Context) (int, error) { return 0, fn(ctx) })
+func started(ctx context.Context, fn func(context.Context) error) *magpie.Future[int] {
+	return magpie.Start(ctx, func(ctx context.Context) (int, error) { return 0, fn(ctx) })
 }
 
 func TestInterruptWakesEveryKindOfWait(t *testing.T) {
 	cond := sync.NewCond(new(sync.Mutex))
 	for name, wait := range map[string]func(context.Context) error{
 		"Done":  untilInterrupted,
-		"Sleep": func(ctx context.Context) error { return Sleep(ctx, time.Hour) },
+		"Sleep": func(ctx context.Context) error { return magpie.Sleep(ctx, time.Hour) },
 		"WaitCond": func(ctx context.Context) (err error) {
 			cond.L.Lock()
 			defer cond.L.Unlock()
 			for err == nil {
-				err = WaitCond(ctx, cond)
+				err = magpie.WaitCond(ctx, cond)
 			}
 			return err
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+			inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 				start := time.Now()
 				for i := range 400 {
 					f := started(r.ctx, wait)
 					if i%2 == 0 {
 						f.Interrupt()
-						assertCanceledBy(t, errOf(r.ctx, f), ErrInterrupted)
+						assertCanceledBy(t, errOf(r.ctx, f), magpie.ErrInterrupted)
 						f = r.submit(r.ctx, wait)
 					}
 					if relax(i / 20); i < 4 { // before, while and after the wait begins
 						synctest.Wait()
 					}
 					f.Interrupt()
-					assertCanceledBy(t, errOf(r.ctx, f), ErrInterrupted)
+					assertCanceledBy(t, errOf(r.ctx, f), magpie.ErrInterrupted)
 				}
 				assert.Zero(t, time.Since(start))
 			})
@@ -53,9 +55,9 @@ func TestInterruptWakesEveryKindOfWait(t *testing.T) {
 func TestSleepLastsItsDuration(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		assert.NoError(t, Sleep(t.Context(), time.Minute))
-		assert.NoError(t, Sleep(t.Context(), -time.Minute))
-		assertCanceledBy(t, Sleep(endedWithCause(t.Context()), 0), errWhy)
+		assert.NoError(t, magpie.Sleep(t.Context(), time.Minute))
+		assert.NoError(t, magpie.Sleep(t.Context(), -time.Minute))
+		assertCanceledBy(t, magpie.Sleep(endedWithCause(t.Context()), 0), errWhy)
 		assert.Equal(t, time.Minute, time.Since(start))
 	})
 }
@@ -79,7 +81,7 @@ func TestWaitCondSeesAnEndThatLandsAsItBegins(t *testing.T) {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		lock := &hookedLock{beforeUnlock: func() { cancel(errWhy) }}
 		lock.Lock()
-		assertCanceledBy(t, WaitCond(ctx, sync.NewCond(lock)), errWhy)
+		assertCanceledBy(t, magpie.WaitCond(ctx, sync.NewCond(lock)), errWhy)
 		assert.False(t, lock.TryLock(), "the lock is held on return")
 		lock.Unlock()
 	})
@@ -102,7 +104,7 @@ func TestWaitCondSeesAnEndThatLandsJustBefore(t *testing.T) {
 		cond.L.Lock()
 		for range 200 {
 			ctx, cancel := context.WithCancel(t.Context())
-			assert.ErrorIs(t, WaitCond(lastGasp{ctx, cancel}, cond), context.Canceled)
+			assert.ErrorIs(t, magpie.WaitCond(lastGasp{ctx, cancel}, cond), context.Canceled)
 		}
 		cond.L.Unlock()
 	})
@@ -116,7 +118,7 @@ func TestWaitCondSwallowsNoSignal(t *testing.T) {
 				cond.L.Lock()
 				defer cond.L.Unlock()
 				for tokens == 0 {
-					if err := WaitCond(ctx, cond); err != nil {
+					if err := magpie.WaitCond(ctx, cond); err != nil {
 						return err
 					}
 				}
@@ -133,24 +135,24 @@ func TestWaitCondSwallowsNoSignal(t *testing.T) {
 			first.Interrupt()
 			cond.L.Unlock()
 			assert.NoError(t, errOf(t.Context(), second))
-			assert.ErrorIs(t, errOf(t.Context(), first), ErrInterrupted)
+			assert.ErrorIs(t, errOf(t.Context(), first), magpie.ErrInterrupted)
 		}
 	})
 }
 
 func TestStartIsOutsideEveryPool(t *testing.T) {
-	inBubbles(t, Config{Workers: 1, QueueSize: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 1}, func(t *testing.T, r *rig) {
 		assertCanceledBy(t, errOf(r.ctx, started(endedWithCause(r.ctx), r.mustNotRun)), errWhy)
 		r.inside(func(ctx context.Context) {
-			self := make(chan *Future[int], 1)
+			self := make(chan *magpie.Future[int], 1)
 			f := started(ctx, func(ctx context.Context) error {
-				assert.ErrorIs(t, errOf(ctx, <-self), ErrDeadlock)
+				assert.ErrorIs(t, errOf(ctx, <-self), magpie.ErrDeadlock)
 				assert.NoError(t, errOf(ctx, started(ctx, nothing)))
 				assert.NoError(t, r.TryGo(ctx, nothing))
 				return r.TryGo(ctx, nothing)
 			})
 			self <- f
-			assert.ErrorIs(t, errOf(ctx, f), ErrQueueFull)
+			assert.ErrorIs(t, errOf(ctx, f), magpie.ErrQueueFull)
 		})
 	})
 }

@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -11,14 +11,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
 func TestForVisitsEachIndexOnce(t *testing.T) {
-	for _, c := range []Config{tiny, {Workers: 5}} {
+	for _, c := range []magpie.Config{tiny, {Workers: 5}} {
 		insideAndOutside(t, c, func(t *testing.T, r *rig, ctx context.Context) {
 			for _, n := range append(upTo(100), 10_000) {
 				visits := make([]atomic.Int32, n)
-				assert.NoError(t, For(ctx, r.Pool, n, func(_ context.Context, i int) error {
+				assert.NoError(t, magpie.For(ctx, r.Pool, n, func(_ context.Context, i int) error {
 					if visits[i].Add(1); i%7 == 0 {
 						runtime.Gosched()
 					}
@@ -33,9 +35,9 @@ func TestForVisitsEachIndexOnce(t *testing.T) {
 }
 
 func TestMapKeepsOrder(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 3}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 3}, func(t *testing.T, r *rig, ctx context.Context) {
 		for _, n := range []int{0, 1, 1000} {
-			got, err := Map(ctx, r.Pool, upTo(n), identity)
+			got, err := magpie.Map(ctx, r.Pool, upTo(n), identity)
 			assert.NoError(t, err)
 			assert.Equal(t, upTo(n), got)
 		}
@@ -43,14 +45,14 @@ func TestMapKeepsOrder(t *testing.T) {
 }
 
 func TestForUsesEveryWorkerWhereverTheCostIs(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 100}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 100}, func(t *testing.T, r *rig, ctx context.Context) {
 		if !r.stealing() {
 			return
 		}
 		for _, shape := range [][2]int{{100, 0}, {20_000, 0}, {20_000, 7000}, {20_000, 19_900}} {
 			n, first := shape[0], shape[1]
 			start := time.Now()
-			assert.NoError(t, For(ctx, r.Pool, n, func(_ context.Context, i int) error {
+			assert.NoError(t, magpie.For(ctx, r.Pool, n, func(_ context.Context, i int) error {
 				if i >= first && i < first+100 {
 					time.Sleep(time.Second)
 				}
@@ -62,18 +64,18 @@ func TestForUsesEveryWorkerWhereverTheCostIs(t *testing.T) {
 }
 
 func TestLoopReturnsTheFailureOnceNothingRuns(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 4}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 4}, func(t *testing.T, r *rig, ctx context.Context) {
 		for _, bad := range []int{0, 50, 99} {
-			for _, fail := range []goFunc{fails, panics} {
+			for _, fail := range []taskFunc{fails, panics} {
 				var running atomic.Int32
-				out, err := Map(ctx, r.Pool, upTo(100), func(ctx context.Context, i int) (int, error) {
+				out, err := magpie.Map(ctx, r.Pool, upTo(100), func(ctx context.Context, i int) (int, error) {
 					running.Add(1)
 					defer running.Add(-1)
 					if i == bad {
 						return 0, fail(ctx)
 					}
 					defer time.Sleep(time.Second)
-					return i, Sleep(ctx, time.Second)
+					return i, magpie.Sleep(ctx, time.Second)
 				})
 				assert.Nil(t, out)
 				assert.ErrorIs(t, err, errBoom)
@@ -84,16 +86,16 @@ func TestLoopReturnsTheFailureOnceNothingRuns(t *testing.T) {
 }
 
 func TestHugeLoopStopsMidway(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 3}, func(t *testing.T, r *rig, outer context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 3}, func(t *testing.T, r *rig, outer context.Context) {
 		ctx, cancel := context.WithCancelCause(outer)
 		defer cancel(nil)
-		assertCanceledBy(t, For(ctx, r.Pool, math.MaxInt, func(_ context.Context, i int) error {
+		assertCanceledBy(t, magpie.For(ctx, r.Pool, math.MaxInt, func(_ context.Context, i int) error {
 			if i == 1000 {
 				cancel(errWhy)
 			}
 			return nil
 		}), errWhy)
-		assert.Equal(t, errBoom, For(outer, r.Pool, math.MaxInt, func(_ context.Context, i int) error {
+		assert.Equal(t, errBoom, magpie.For(outer, r.Pool, math.MaxInt, func(_ context.Context, i int) error {
 			if i == 1000 {
 				return errBoom
 			}
@@ -104,19 +106,19 @@ func TestHugeLoopStopsMidway(t *testing.T) {
 }
 
 func TestLoopIsAdmittedWholeOrNotAtAll(t *testing.T) {
-	inBubbles(t, Config{Workers: 1, QueueSize: 1, WhenFull: Reject}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 1, WhenFull: magpie.Reject}, func(t *testing.T, r *rig) {
 		var calls atomic.Int32
 		count := func(context.Context, int) error { calls.Add(1); return nil }
-		assert.NoError(t, For(r.ctx, r.Pool, 100, count))
+		assert.NoError(t, magpie.For(r.ctx, r.Pool, 100, count))
 		r.settled()
 		r.occupy(2)
-		assert.ErrorIs(t, For(r.ctx, r.Pool, 100, count), ErrQueueFull)
+		assert.ErrorIs(t, magpie.For(r.ctx, r.Pool, 100, count), magpie.ErrQueueFull)
 		assert.EqualValues(t, 100, calls.Load())
 	})
 }
 
 func TestEverythingNestsInEverything(t *testing.T) {
-	for _, c := range []Config{tiny, {Workers: 4}} {
+	for _, c := range []magpie.Config{tiny, {Workers: 4}} {
 		insideAndOutside(t, c, func(t *testing.T, r *rig, ctx context.Context) {
 			var leaves atomic.Int32
 			var nest func(ctx context.Context, depth int) error
@@ -128,14 +130,14 @@ func TestEverythingNestsInEverything(t *testing.T) {
 				next := func(ctx context.Context) error { return nest(ctx, depth-1) }
 				item := func(ctx context.Context, _ int) (int, error) { return 0, next(ctx) }
 
-				g := NewGroup(ctx, r.Pool, GroupConfig{Limit: 1})
+				g := magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{Limit: 1})
 				_, _ = g.Go(ctx, next), g.Go(ctx, next)
 				assert.NoError(t, g.Wait(ctx))
-				_, err := Map(ctx, r.Pool, upTo(2), item)
+				_, err := magpie.Map(ctx, r.Pool, upTo(2), item)
 				assert.NoError(t, err)
-				_, errs := collect(Stream(ctx, r.Pool, counting(2), 2, item))
+				_, errs := collect(magpie.Stream(ctx, r.Pool, counting(2), 2, item))
 				assert.Empty(t, errs)
-				_, err = Recurse(ctx, r.Pool, 1, func(f *Fork[int, int], n int) (int, error) {
+				_, err = magpie.Recurse(ctx, r.Pool, 1, func(f *magpie.Fork[int, int], n int) (int, error) {
 					if n == 0 {
 						return item(f.Context(), 0)
 					}
@@ -152,10 +154,10 @@ func TestEverythingNestsInEverything(t *testing.T) {
 }
 
 func TestFinishedLoopIsNotHeldUpByLaterWork(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		for i := range 200 { // enough for the shared queue to have its turn first
 			later := r.gate()
-			assert.NoError(t, For(r.ctx, r.Pool, 2, func(ctx context.Context, _ int) error {
+			assert.NoError(t, magpie.For(r.ctx, r.Pool, 2, func(ctx context.Context, _ int) error {
 				return r.Go([]context.Context{r.ctx, ctx}[i%3/2], later.task)
 			}))
 			later.open()
@@ -165,16 +167,16 @@ func TestFinishedLoopIsNotHeldUpByLaterWork(t *testing.T) {
 }
 
 func TestGoexitPassesThroughALoopOnlyOnceNothingRuns(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
 		var running atomic.Int32
 		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, func(ctx context.Context) error {
 			defer func() { assert.Zero(t, running.Load()) }()
-			return For(ctx, r.Pool, 2, func(ctx context.Context, i int) error {
+			return magpie.For(ctx, r.Pool, 2, func(ctx context.Context, i int) error {
 				running.Add(1)
 				defer running.Add(-1)
 				time.Sleep(time.Duration(1+i) * time.Second)
 				return exits(ctx)
 			})
-		})), ErrGoexit)
+		})), magpie.ErrGoexit)
 	})
 }

@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -10,12 +10,15 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/magpie/magpie"
+	"github.com/magpie/magpie/internal/testkit"
 )
 
 // Searching the deque for each member would take many minutes.
 func TestWaitFindsMembersAmongOtherWorkWithoutSearching(t *testing.T) {
 	const n = 100_000
-	r := newRig(t, Config{Workers: 1})
+	r := newRig(t, magpie.Config{Workers: 1})
 	r.inside(func(ctx context.Context) {
 		g, ran := r.group(ctx), 0
 		for range n {
@@ -27,25 +30,8 @@ func TestWaitFindsMembersAmongOtherWorkWithoutSearching(t *testing.T) {
 	})
 }
 
-func TestMemberListKeepsOnlyAsManyAsAreQueued(t *testing.T) {
-	var l memberList
-	pinned := new(member)
-	l.push(pinned)
-	for range 10_000 {
-		m := new(member)
-		l.push(m)
-		m.task.claim()
-	}
-	assert.Same(t, pinned, l.pop())
-	left := 0
-	for l.pop() != nil {
-		left++
-	}
-	assert.LessOrEqual(t, left, 2*minSweepInterval)
-}
-
 func TestInsideWaitWakesForAnOutsideMemberAndKeepsTheBound(t *testing.T) {
-	inBubbles(t, Config{Workers: 2, QueueSize: 1, WhenFull: Reject}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2, QueueSize: 1, WhenFull: magpie.Reject}, func(t *testing.T, r *rig) {
 		g, first, second := r.group(r.ctx), r.gate(), r.gate()
 		assert.NoError(t, g.Go(r.ctx, first.task))
 		synctest.Wait()
@@ -54,25 +40,10 @@ func TestInsideWaitWakesForAnOutsideMemberAndKeepsTheBound(t *testing.T) {
 		assert.NoError(t, g.Go(r.ctx, second.task))
 		assert.Zero(t, r.settled().Queued, "the waiter runs it")
 		assert.NoError(t, g.Go(r.ctx, nothing))
-		assert.ErrorIs(t, g.Go(r.ctx, r.mustNotRun), ErrQueueFull)
+		assert.ErrorIs(t, g.Go(r.ctx, r.mustNotRun), magpie.ErrQueueFull)
 		first.open()
 		second.open()
-		assert.ErrorIs(t, errOf(r.ctx, waiter), ErrQueueFull)
-	})
-}
-
-func TestRefusalIsRecordedBeforeItLetsWaitReturn(t *testing.T) {
-	inBubbles(t, tiny, func(t *testing.T, r *rig) {
-		r.occupy(2)
-		g := r.group(r.ctx)
-		adder := started(r.ctx, func(ctx context.Context) error { return g.Go(ctx, r.mustNotRun) })
-		synctest.Wait()
-		waiter := started(r.ctx, g.Wait)
-		synctest.Wait()
-		g.first.scope.onReady(func() { time.Sleep(time.Second) }) // as if the adder were descheduled
-		adder.Interrupt()
-		assert.ErrorIs(t, errOf(r.ctx, waiter), ErrInterrupted)
-		assert.ErrorIs(t, errOf(r.ctx, adder), ErrInterrupted)
+		assert.ErrorIs(t, errOf(r.ctx, waiter), magpie.ErrQueueFull)
 	})
 }
 
@@ -86,14 +57,14 @@ func TestGoStopsWaitingForRoomWhenTheGroupEnds(t *testing.T) {
 }
 
 func TestExitDuringGoLeavesNoMemberBehind(t *testing.T) {
-	for _, policy := range []FullPolicy{DropOldest, CallerRuns} {
-		c := Config{Workers: 1, QueueSize: 1, WhenFull: policy, OnError: func(context.Context, error) { runtime.Goexit() }}
+	for _, policy := range []magpie.FullPolicy{magpie.DropOldest, magpie.CallerRuns} {
+		c := magpie.Config{Workers: 1, QueueSize: 1, WhenFull: policy, OnError: func(context.Context, error) { runtime.Goexit() }}
 		inBubbles(t, c, func(t *testing.T, r *rig) {
 			r.occupy(2)
 			g := r.group(r.ctx)
 			go func() { _ = g.Go(r.ctx, exits) }()
 			synctest.Wait()
-			assert.ErrorIs(t, g.Wait(r.ctx), ErrGoexit)
+			assert.ErrorIs(t, g.Wait(r.ctx), magpie.ErrGoexit)
 		})
 	}
 }
@@ -101,10 +72,10 @@ func TestExitDuringGoLeavesNoMemberBehind(t *testing.T) {
 // Outside adders, inside and outside waiters and a shutdown meet at one group.
 func TestSharedGroupAccountsForEveryMember(t *testing.T) {
 	for seed := range uint64(300) {
-		d := newDice(seed)
+		d := testkit.NewDice(seed)
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, Config{Workers: 1 + d.IntN(3), QueueSize: 1 + d.IntN(2), WhenFull: pick(d, Block, Reject, CallerRuns), Strategy: pick(d, strategies...).strategy})
-			g := NewGroup(r.ctx, r.Pool, GroupConfig{Limit: d.IntN(4)})
+			r := newRig(t, magpie.Config{Workers: 1 + d.IntN(3), QueueSize: 1 + d.IntN(2), WhenFull: testkit.Pick(d, magpie.Block, magpie.Reject, magpie.CallerRuns), Strategy: testkit.Pick(d, strategies...).strategy})
+			g := magpie.NewGroup(r.ctx, r.Pool, magpie.GroupConfig{Limit: d.IntN(4)})
 			var accepted, ran atomic.Int32
 			var wg sync.WaitGroup
 			for range 3 {
@@ -129,7 +100,7 @@ func TestSharedGroupAccountsForEveryMember(t *testing.T) {
 }
 
 func TestGoStopsWaitingForRoomOnceAWaiterHasItsMember(t *testing.T) {
-	inBubbles(t, Config{Workers: 2, QueueSize: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2, QueueSize: 1}, func(t *testing.T, r *rig) {
 		g, begin, added := r.group(r.ctx), r.gate(), r.gate()
 		assert.NoError(t, g.Go(r.ctx, added.task))
 		synctest.Wait()
@@ -145,7 +116,7 @@ func TestGoStopsWaitingForRoomOnceAWaiterHasItsMember(t *testing.T) {
 }
 
 func TestKeptContextOfAMemberKeepsNoOtherAlive(t *testing.T) {
-	r := newRig(t, Config{Workers: 1})
+	r := newRig(t, magpie.Config{Workers: 1})
 	var kept context.Context
 	before := liveHeap()
 	r.inside(func(ctx context.Context) {

@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -12,10 +12,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/magpie/magpie"
 )
 
 func TestBadConfigIsRefusedByNameAndRange(t *testing.T) {
-	for want, c := range map[string]Config{
+	for want, c := range map[string]magpie.Config{
 		"Config.Workers is -1, want 0 to 262144":           {Workers: -1},
 		"Config.Workers is 262145, want 0 to 262144":       {Workers: 262_145},
 		"Config.QueueSize is -1, want 0 to 16777216":       {QueueSize: -1},
@@ -27,15 +29,15 @@ func TestBadConfigIsRefusedByNameAndRange(t *testing.T) {
 		"Config.MaxWorkers is 262145, want 1 to 262144":    {Workers: 1, MaxWorkers: 262_145},
 		"Config.IdleTimeout is -1s, want 0s to":            {IdleTimeout: -time.Second},
 	} {
-		p, err := New(c)
+		p, err := magpie.New(c)
 		assert.Nil(t, p)
-		assert.ErrorIs(t, err, ErrInvalid)
+		assert.ErrorIs(t, err, magpie.ErrInvalid)
 		assert.ErrorContains(t, err, want)
 	}
 }
 
 func TestBadArgumentsAreRefused(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, magpie.Config{})
 	var noCtx context.Context
 	item := func(context.Context, int) (int, error) { return 0, nil }
 	index := func(context.Context, int) error { return nil }
@@ -48,55 +50,55 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	var errs []error
 	for _, bad := range []struct {
 		ctx context.Context
-		p   *Pool
-	}{{noCtx, r.Pool}, {r.ctx, nil}, {r.ctx, new(Pool)}} {
+		p   *magpie.Pool
+	}{{noCtx, r.Pool}, {r.ctx, nil}, {r.ctx, new(magpie.Pool)}} {
 		ctx, p := bad.ctx, bad.p
 		assert.False(t, p.RunPending(ctx))
 		errs = append(errs,
 			p.Go(ctx, nothing), p.TryGo(ctx, nothing), p.Shutdown(ctx), second(p.ShutdownNow(ctx)),
-			errOf(r.ctx, Submit(ctx, p, one)), second(TrySubmit(ctx, p, one)),
-			NewGroup(ctx, p, GroupConfig{}).Go(r.ctx, nothing), NewGroup(ctx, p, GroupConfig{}).Wait(r.ctx),
-			For(ctx, p, 0, index), second(Map(ctx, p, upTo(1), item)), second(Recurse(ctx, p, 1, fibFork)),
-			streamErr(Stream(ctx, p, counting(1), 0, item)),
+			errOf(r.ctx, magpie.Submit(ctx, p, one)), second(magpie.TrySubmit(ctx, p, one)),
+			magpie.NewGroup(ctx, p, magpie.GroupConfig{}).Go(r.ctx, nothing), magpie.NewGroup(ctx, p, magpie.GroupConfig{}).Wait(r.ctx),
+			magpie.For(ctx, p, 0, index), second(magpie.Map(ctx, p, upTo(1), item)), second(magpie.Recurse(ctx, p, 1, fibFork)),
+			streamErr(magpie.Stream(ctx, p, counting(1), 0, item)),
 		)
 	}
 	errs = append(errs,
-		r.Go(r.ctx, nil), errOf(r.ctx, Submit[int](r.ctx, r.Pool, nil)), errOf(noCtx, Submit(r.ctx, r.Pool, one)),
-		r.Go(r.ctx, nothing, Priority(2)), r.Go(r.ctx, nothing, nil), r.Go(Detach(noCtx), nothing),
-		errOf(r.ctx, Start(noCtx, one)), errOf(r.ctx, Start[int](r.ctx, nil)),
-		Checkpoint(noCtx), Sleep(noCtx, 0), WaitCond(noCtx, sync.NewCond(new(sync.Mutex))), WaitCond(r.ctx, nil),
-		r.Resize(0), r.Resize(262_145), (*Pool)(nil).Resize(1),
-		NewGroup(r.ctx, r.Pool, GroupConfig{Limit: -1}).Wait(r.ctx), NewGroup(r.ctx, r.Pool, GroupConfig{}).Go(r.ctx, nil),
-		(*Group)(nil).Go(r.ctx, nothing), (*Group)(nil).Wait(r.ctx),
-		For(r.ctx, r.Pool, -1, index), For(r.ctx, r.Pool, 1, nil), second(Map[int, int](r.ctx, r.Pool, nil, nil)),
-		second(Recurse[int, int](r.ctx, r.Pool, 0, nil)), streamErr(Stream(r.ctx, r.Pool, nil, 0, item)),
-		streamErr(Stream(r.ctx, r.Pool, counting(1), -1, item)), streamErr(Stream[int, int](r.ctx, r.Pool, counting(1), 0, nil)),
+		r.Go(r.ctx, nil), errOf(r.ctx, magpie.Submit[int](r.ctx, r.Pool, nil)), errOf(noCtx, magpie.Submit(r.ctx, r.Pool, one)),
+		r.Go(r.ctx, nothing, magpie.Priority(2)), r.Go(r.ctx, nothing, nil), r.Go(magpie.Detach(noCtx), nothing),
+		errOf(r.ctx, magpie.Start(noCtx, one)), errOf(r.ctx, magpie.Start[int](r.ctx, nil)),
+		magpie.Checkpoint(noCtx), magpie.Sleep(noCtx, 0), magpie.WaitCond(noCtx, sync.NewCond(new(sync.Mutex))), magpie.WaitCond(r.ctx, nil),
+		r.Resize(0), r.Resize(262_145), (*magpie.Pool)(nil).Resize(1),
+		magpie.NewGroup(r.ctx, r.Pool, magpie.GroupConfig{Limit: -1}).Wait(r.ctx), magpie.NewGroup(r.ctx, r.Pool, magpie.GroupConfig{}).Go(r.ctx, nil),
+		(*magpie.Group)(nil).Go(r.ctx, nothing), (*magpie.Group)(nil).Wait(r.ctx),
+		magpie.For(r.ctx, r.Pool, -1, index), magpie.For(r.ctx, r.Pool, 1, nil), second(magpie.Map[int, int](r.ctx, r.Pool, nil, nil)),
+		second(magpie.Recurse[int, int](r.ctx, r.Pool, 0, nil)), streamErr(magpie.Stream(r.ctx, r.Pool, nil, 0, item)),
+		streamErr(magpie.Stream(r.ctx, r.Pool, counting(1), -1, item)), streamErr(magpie.Stream[int, int](r.ctx, r.Pool, counting(1), 0, nil)),
 	)
-	Submit(r.ctx, r.Pool, one).OnDone(nil)
+	magpie.Submit(r.ctx, r.Pool, one).OnDone(nil)
 	require.Len(t, r.reported.all(), 1)
 	for i, err := range append(errs, r.reported.all()...) {
-		assert.ErrorIs(t, err, ErrInvalid, "call %d", i)
+		assert.ErrorIs(t, err, magpie.ErrInvalid, "call %d", i)
 	}
-	assert.Zero(t, (*Pool)(nil).Stats())
-	<-(*Pool)(nil).Closing()
+	assert.Zero(t, (*magpie.Pool)(nil).Stats())
+	<-(*magpie.Pool)(nil).Closing()
 }
 
 func TestZeroConfigHasAWorkerPerProcessorAnd1024Places(t *testing.T) {
-	inBubbles(t, Config{}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{}, func(t *testing.T, r *rig) {
 		n := runtime.GOMAXPROCS(0)
-		assert.Equal(t, Stats{Workers: n, Idle: n}, r.Stats())
+		assert.Equal(t, magpie.Stats{Workers: n, Idle: n}, r.Stats())
 		r.occupy(n)
 		for range 1024 {
 			require.NoError(t, r.TryGo(r.ctx, nothing))
 		}
-		assert.ErrorIs(t, r.TryGo(r.ctx, nothing), ErrQueueFull)
+		assert.ErrorIs(t, r.TryGo(r.ctx, nothing), magpie.ErrQueueFull)
 	})
 }
 
 func TestPoolsLeaveNoGoroutine(t *testing.T) {
 	goleak.VerifyNone(t)
 	for range 100 {
-		p, err := New(Config{Workers: 4})
+		p, err := magpie.New(magpie.Config{Workers: 4})
 		require.NoError(t, err)
 		require.NoError(t, p.Go(t.Context(), nothing))
 		require.NoError(t, p.Shutdown(t.Context()))
@@ -105,7 +107,7 @@ func TestPoolsLeaveNoGoroutine(t *testing.T) {
 }
 
 func TestGoKeepsValuesButNotCancellation(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 1}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig, ctx context.Context) {
 		ctx, cancel := context.WithTimeout(context.WithValue(ctx, testKey{}, "v"), time.Hour)
 		cancel()
 		var ran atomic.Bool
@@ -127,22 +129,22 @@ func TestGoKeepsValuesButNotCancellation(t *testing.T) {
 }
 
 func TestGoIsNobodysSubtask(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		g := r.gate()
 		r.inside(func(ctx context.Context) { assert.NoError(t, r.Go(ctx, g.task)) })
 	})
 }
 
 func TestResubmittingTakesConstantMemory(t *testing.T) {
-	r, other := newRig(t, Config{Workers: 1}), newRig(t, Config{Workers: 1})
-	for name, again := range map[string]func(context.Context, int, goFunc){
-		"Go":           func(ctx context.Context, _ int, fn goFunc) { assert.NoError(t, r.Go(ctx, fn)) },
-		"detached Go":  func(ctx context.Context, _ int, fn goFunc) { assert.NoError(t, r.Go(Detach(ctx), fn)) },
-		"Submit":       func(ctx context.Context, _ int, fn goFunc) { r.submit(Detach(ctx), fn) },
-		"by two pools": func(ctx context.Context, i int, fn goFunc) { assert.NoError(t, []*rig{r, other}[i%2].Go(ctx, fn)) },
+	r, other := newRig(t, magpie.Config{Workers: 1}), newRig(t, magpie.Config{Workers: 1})
+	for name, again := range map[string]func(context.Context, int, taskFunc){
+		"Go":           func(ctx context.Context, _ int, fn taskFunc) { assert.NoError(t, r.Go(ctx, fn)) },
+		"detached Go":  func(ctx context.Context, _ int, fn taskFunc) { assert.NoError(t, r.Go(magpie.Detach(ctx), fn)) },
+		"Submit":       func(ctx context.Context, _ int, fn taskFunc) { r.submit(magpie.Detach(ctx), fn) },
+		"by two pools": func(ctx context.Context, i int, fn taskFunc) { assert.NoError(t, []*rig{r, other}[i%2].Go(ctx, fn)) },
 	} {
 		before, after := liveHeap(), make(chan int64)
-		var step goFunc
+		var step taskFunc
 		i := 0
 		step = func(ctx context.Context) error {
 			if i++; i < 30_000 {
@@ -159,7 +161,7 @@ func TestResubmittingTakesConstantMemory(t *testing.T) {
 }
 
 func TestRunPendingRunsOneTaskOnTheCaller(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		r.occupy(1)
 		var ran journal[int]
 		assert.False(t, r.RunPending(r.ctx))
@@ -174,13 +176,13 @@ func TestRunPendingRunsOneTaskOnTheCaller(t *testing.T) {
 }
 
 func TestRunPendingLoopCompletesATree(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
 		var count func(context.Context, int) int
 		count = func(ctx context.Context, n int) int {
 			if n == 1 {
 				return 1
 			}
-			f := Submit(ctx, r.Pool, func(ctx context.Context) (int, error) { return count(ctx, n/2), nil })
+			f := magpie.Submit(ctx, r.Pool, func(ctx context.Context) (int, error) { return count(ctx, n/2), nil })
 			rest := count(ctx, n-n/2)
 			for !f.Ready() {
 				r.RunPending(ctx)
@@ -193,7 +195,7 @@ func TestRunPendingLoopCompletesATree(t *testing.T) {
 }
 
 func TestWorkersServeWhatAVolunteerLeavesBehind(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		busy := r.occupy(1)
 		f := r.do(r.ctx, func(ctx context.Context) { r.submit(ctx, nothing) })
 		assert.True(t, r.RunPending(r.ctx))
@@ -204,18 +206,18 @@ func TestWorkersServeWhatAVolunteerLeavesBehind(t *testing.T) {
 }
 
 func TestAllocations(t *testing.T) {
-	r := newRig(t, Config{Workers: 1, QueueSize: 4096})
+	r := newRig(t, magpie.Config{Workers: 1, QueueSize: 4096})
 	busy, started := r.gate(), make(chan struct{})
 	r.do(r.ctx, func(ctx context.Context) {
-		assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { _, _ = Submit(ctx, r.Pool, one).Wait(ctx) }), "Submit and Wait inside")
+		assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { _, _ = magpie.Submit(ctx, r.Pool, one).Wait(ctx) }), "Submit and Wait inside")
 		assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { _ = r.Go(ctx, nothing) }), "Go inside")
-		assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = Checkpoint(ctx), ctx.Value(testKey{}) }), "a task's context")
+		assert.Zero(t, testing.AllocsPerRun(1000, func() { _, _ = magpie.Checkpoint(ctx), ctx.Value(testKey{}) }), "a task's context")
 		close(started)
 		<-busy.c
 	})
 	<-started
-	assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { Submit(r.ctx, r.Pool, one) }), "Submit outside")
-	assert.Zero(t, testing.AllocsPerRun(1000, func() { _ = r.Go(r.ctx, nothing, High) }), "Go outside")
+	assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { magpie.Submit(r.ctx, r.Pool, one) }), "Submit outside")
+	assert.Zero(t, testing.AllocsPerRun(1000, func() { _ = r.Go(r.ctx, nothing, magpie.High) }), "Go outside")
 	assert.Zero(t, testing.AllocsPerRun(100, func() { r.Stats() }), "Stats")
 	busy.open()
 

@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 // This file generates whole programs from a seed, and checks each against a
 // ledger. A seed fixes what the program does, though not how it is scheduled.
@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"math/rand/v2"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
+	"github.com/magpie/magpie/internal/testkit"
 )
 
 var (
@@ -60,9 +62,10 @@ func runProgram(t *testing.T, seed uint64) (accepted uint64) {
 }
 
 type program struct {
-	t    *testing.T
-	dice dice
-	pool *Pool
+	t      *testing.T
+	dice   testkit.Dice
+	pool   *magpie.Pool
+	config magpie.Config
 
 	clients     int
 	volunteers  bool // clients may run tasks
@@ -73,7 +76,7 @@ type program struct {
 
 	fuel      atomic.Int64 // calls that may yet be made
 	executing atomic.Int32
-	roots     journal[*Future[int]]
+	roots     journal[*magpie.Future[int]]
 
 	calls                             journal[*call]
 	onFinish, panics, panicsTold      atomic.Uint64
@@ -82,8 +85,9 @@ type program struct {
 
 // A call is the ledger's line for one submitted function.
 type call struct {
-	future   *Future[int] // nil unless submitted with Submit
+	future   *magpie.Future[int] // nil unless submitted with Submit
 	isGo     bool
+	isSubmit bool  // its refusal looks like the outcome of a task that never ran
 	answered bool  // the submitting call returned, rather than exiting
 	refusal  error // what it returned
 
@@ -92,44 +96,37 @@ type call struct {
 	subtasks        journal[*call]
 }
 
-type dice struct{ *rand.Rand }
-
-func newDice(seed uint64) dice  { return dice{rand.New(rand.NewPCG(seed, 0))} }
-func (d dice) split() dice      { return newDice(d.Uint64()) }
-func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
-
-func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
-
 func newProgram(t *testing.T, seed uint64) *program {
-	d := newDice(seed)
-	g := &program{t: t, dice: d, clients: 1 + d.IntN(4), resizes: d.oneIn(3), loops: d.oneIn(2), abrupt: d.oneIn(3)}
-	c := Config{
-		Workers:     pick(d, 1, 1, 2, 3, 8),
-		QueueSize:   pick(d, 1, 2, 3, 4, 64),
-		WhenFull:    pick(d, policies...),
-		Strategy:    pick(d, strategies...).strategy,
+	d := testkit.NewDice(seed)
+	g := &program{t: t, dice: d, clients: 1 + d.IntN(4), resizes: d.OneIn(3), loops: d.OneIn(2), abrupt: d.OneIn(3)}
+	c := magpie.Config{
+		Workers:     testkit.Pick(d, 1, 1, 2, 3, 8),
+		QueueSize:   testkit.Pick(d, 1, 2, 3, 4, 64),
+		WhenFull:    testkit.Pick(d, policies...),
+		Strategy:    testkit.Pick(d, strategies...).strategy,
 		IdleTimeout: time.Millisecond,
 		OnError:     g.onError,
 	}
-	if d.oneIn(4) {
+	if d.OneIn(4) {
 		c.MaxWorkers = c.Workers + d.IntN(4)
 	}
-	if d.oneIn(3) {
-		c.OnFinish = func(context.Context, TaskInfo) { g.onFinish.Add(1) }
+	if d.OneIn(3) {
+		c.OnFinish = func(context.Context, magpie.TaskInfo) { g.onFinish.Add(1) }
 	}
-	g.volunteers = c.WhenFull == CallerRuns || d.oneIn(4)
+	g.volunteers = c.WhenFull == magpie.CallerRuns || d.OneIn(4)
 	g.mostWorkers = max(c.Workers, c.MaxWorkers)
-	g.fuel.Store(pick[int64](d, 10, 100, 3000))
+	g.fuel.Store(testkit.Pick[int64](d, 10, 100, 3000))
+	g.config = c
 	var err error
-	g.pool, err = New(c)
+	g.pool, err = magpie.New(c)
 	require.NoError(t, err)
 	return g
 }
 
 func (g *program) onError(_ context.Context, err error) {
-	if _, ok := errors.AsType[*PanicError](err); ok {
+	if _, ok := errors.AsType[*magpie.PanicError](err); ok {
 		g.panicsTold.Add(1)
-	} else if errors.Is(err, ErrDropped) {
+	} else if errors.Is(err, magpie.ErrDropped) {
 		g.evictionsTold.Add(1)
 	}
 }
@@ -138,18 +135,18 @@ func (g *program) run() uint64 {
 	ctx := g.t.Context()
 	var wg sync.WaitGroup
 	for range g.clients {
-		d := g.dice.split()
+		d := g.dice.Split()
 		wg.Go(func() {
 			for range 1 + d.IntN(30) {
 				g.outside(ctx, d)
 			}
 		})
 	}
-	if g.dice.oneIn(2) {
+	if g.dice.OneIn(2) {
 		wg.Wait()
 	}
 	g.dawdle(ctx, g.dice)
-	if g.dice.oneIn(2) {
+	if g.dice.OneIn(2) {
 		wg.Go(func() { assert.NoError(g.t, g.pool.Shutdown(ctx)) })
 	}
 	assert.NoError(g.t, g.shutdown(ctx))
@@ -168,10 +165,10 @@ func (g *program) shutdown(ctx context.Context) error {
 	return err
 }
 
-func (g *program) dawdle(ctx context.Context, d dice) {
+func (g *program) dawdle(ctx context.Context, d testkit.Dice) {
 	switch d.IntN(4) {
 	case 0:
-		_ = Sleep(ctx, time.Duration(d.IntN(3000))*time.Microsecond)
+		_ = magpie.Sleep(ctx, time.Duration(d.IntN(3000))*time.Microsecond)
 	case 1:
 		runtime.Gosched()
 	case 2:
@@ -180,7 +177,7 @@ func (g *program) dawdle(ctx context.Context, d dice) {
 }
 
 // outside is one step of a client.
-func (g *program) outside(ctx context.Context, d dice) {
+func (g *program) outside(ctx context.Context, d testkit.Dice) {
 	switch d.IntN(8) {
 	case 0:
 		if g.volunteers {
@@ -203,23 +200,23 @@ func (g *program) outside(ctx context.Context, d dice) {
 // A frame is a client's step, or a running function.
 type frame struct {
 	*program
-	dice    dice
+	dice    testkit.Dice
 	call    *call // nil outside, and in a loop's body
 	inside  bool
 	depth   int
-	earlier []*Future[int]
-	own     []*Future[int]
+	earlier []*magpie.Future[int]
+	own     []*magpie.Future[int]
 }
 
 // below returns a function for f to hand to the pool, and its line in the ledger.
-func (f *frame) below() (*call, goFunc) {
+func (f *frame) below() (*call, taskFunc) {
 	c := new(call)
 	f.calls.add(c)
 	earlier := append(append(f.earlier[:0:0], f.earlier[max(len(f.earlier)-3, 0):]...), f.own...)
-	next := &frame{program: f.program, dice: f.dice.split(), call: c, inside: true, depth: f.depth - 1, earlier: earlier}
+	next := &frame{program: f.program, dice: f.dice.Split(), call: c, inside: true, depth: f.depth - 1, earlier: earlier}
 	return c, func(ctx context.Context) error {
 		c.runs.Add(1)
-		c.result = ErrGoexit
+		c.result = magpie.ErrGoexit
 		c.result = next.body(ctx)
 		return c.result
 	}
@@ -243,7 +240,7 @@ func (f *frame) body(ctx context.Context) error {
 	case 4:
 		runtime.Goexit()
 	case 5, 6, 7:
-		return Checkpoint(ctx)
+		return magpie.Checkpoint(ctx)
 	}
 	return nil
 }
@@ -279,7 +276,7 @@ func (f *frame) step(ctx context.Context) {
 	case n < 12:
 		c, fn := f.below()
 		c.isGo = true
-		c.refusal = pick(d, f.pool.Go, f.pool.TryGo)(ctx, fn, pick(d, Low, Normal, High))
+		c.refusal = testkit.Pick(d, f.pool.Go, f.pool.TryGo)(ctx, fn, testkit.Pick(d, magpie.Low, magpie.Normal, magpie.High))
 		c.answered = true
 	case n < 14:
 		f.await(ctx, f.earlier)
@@ -287,15 +284,15 @@ func (f *frame) step(ctx context.Context) {
 		f.group(ctx)
 	case n < 16 && f.loops:
 		f.waiting(func() { f.loop(ctx) })
-	case n < 17 && f.inside && d.oneIn(100):
-		assert.ErrorIs(f.t, f.shutdown(ctx), ErrDeadlock)
+	case n < 17 && f.inside && d.OneIn(100):
+		assert.ErrorIs(f.t, f.shutdown(ctx), magpie.ErrDeadlock)
 	default:
 		f.dawdle(ctx, d)
 	}
-	if d.oneIn(3) {
+	if d.OneIn(3) {
 		cancel()
 	}
-	if d.oneIn(2) {
+	if d.OneIn(2) {
 		f.await(ctx, f.own)
 	}
 }
@@ -311,7 +308,7 @@ func (f *frame) derive(ctx context.Context) (_ context.Context, cancel func(), d
 	case 2:
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(f.dice.IntN(2000))*time.Microsecond)
 	case 3:
-		ctx, detached = Detach(ctx), true
+		ctx, detached = magpie.Detach(ctx), true
 	}
 	return ctx, cancel, detached
 }
@@ -319,10 +316,10 @@ func (f *frame) derive(ctx context.Context) (_ context.Context, cancel func(), d
 func (f *frame) submit(ctx context.Context, detached bool) {
 	c, fn := f.below()
 	valued := func(ctx context.Context) (int, error) { return 1, fn(ctx) }
-	if priority := pick(f.dice, Low, Normal, High); f.dice.oneIn(4) {
-		c.future, c.refusal = TrySubmit(ctx, f.pool, valued, priority)
-	} else if c.future = Submit(ctx, f.pool, valued, priority); c.future.Ready() && c.future.task.worker == nil {
-		c.refusal = c.future.task.err
+	if priority := testkit.Pick(f.dice, magpie.Low, magpie.Normal, magpie.High); f.dice.OneIn(4) {
+		c.future, c.refusal = magpie.TrySubmit(ctx, f.pool, valued, priority)
+	} else {
+		c.future, c.isSubmit = magpie.Submit(ctx, f.pool, valued, priority), true
 	}
 	if c.answered = true; c.future == nil {
 		return
@@ -331,7 +328,7 @@ func (f *frame) submit(ctx context.Context, detached bool) {
 	if f.call != nil && !detached {
 		f.call.subtasks.add(c)
 	}
-	if f.dice.oneIn(2) {
+	if f.dice.OneIn(2) {
 		c.callbacks.Add(1)
 		return
 	}
@@ -345,12 +342,12 @@ func (f *frame) submit(ctx context.Context, detached bool) {
 	})
 }
 
-func (f *frame) await(ctx context.Context, futures []*Future[int]) {
+func (f *frame) await(ctx context.Context, futures []*magpie.Future[int]) {
 	if len(futures) == 0 {
 		return
 	}
-	future := pick(f.dice, futures...)
-	if f.dice.oneIn(6) {
+	future := testkit.Pick(f.dice, futures...)
+	if f.dice.OneIn(6) {
 		future.Interrupt()
 	}
 	f.waiting(func() {
@@ -362,7 +359,7 @@ func (f *frame) await(ctx context.Context, futures []*Future[int]) {
 
 func (f *frame) group(ctx context.Context) {
 	limit := f.dice.IntN(3)
-	group := NewGroup(ctx, f.pool, GroupConfig{Limit: limit, KeepGoing: f.dice.oneIn(2)})
+	group := magpie.NewGroup(ctx, f.pool, magpie.GroupConfig{Limit: limit, KeepGoing: f.dice.OneIn(2)})
 	var running atomic.Int32
 	var members []*call
 	for range f.dice.IntN(6) {
@@ -377,7 +374,7 @@ func (f *frame) group(ctx context.Context) {
 		})
 		c.answered = true
 	}
-	if f.dice.oneIn(8) {
+	if f.dice.OneIn(8) {
 		return
 	}
 	f.waiting(func() {
@@ -398,18 +395,18 @@ func (f *frame) loop(ctx context.Context) {
 		running.Add(1)
 		defer running.Add(-1)
 		visits[i].Add(1)
-		return i, (&frame{program: f.program, dice: newDice(seed + uint64(i)), inside: true, depth: f.depth - 2}).body(ctx)
+		return i, (&frame{program: f.program, dice: testkit.NewDice(seed + uint64(i)), inside: true, depth: f.depth - 2}).body(ctx)
 	}
 	var err error
 	switch n := len(visits); f.dice.IntN(3) {
 	case 0:
-		_, err = Map(ctx, f.pool, upTo(n), item)
+		_, err = magpie.Map(ctx, f.pool, upTo(n), item)
 	case 1:
-		values, errs := collect(Stream(ctx, f.pool, counting(n), f.dice.IntN(4), item))
+		values, errs := collect(magpie.Stream(ctx, f.pool, counting(n), f.dice.IntN(4), item))
 		assert.IsIncreasing(f.t, values)
 		err = errors.Join(errs...)
 	case 2:
-		_, err = Recurse(ctx, f.pool, interval{0, n}, func(fork *Fork[interval, int], in interval) (int, error) {
+		_, err = magpie.Recurse(ctx, f.pool, interval{0, n}, func(fork *magpie.Fork[interval, int], in interval) (int, error) {
 			if in.to-in.from == 1 {
 				return item(fork.Context(), in.from)
 			}
@@ -436,8 +433,8 @@ func (g *program) runs() (n int32) {
 // audit checks the ledger against the futures and the counters.
 func (g *program) audit() uint64 {
 	t, s := g.t, g.pool.Stats()
-	var want Stats
-	var neverRan, goNeverRan uint64
+	var want magpie.Stats
+	var neverRan, goNeverRan, submitNeverRan uint64
 	for _, c := range g.calls.all() {
 		runs := c.runs.Load()
 		switch {
@@ -448,6 +445,8 @@ func (g *program) audit() uint64 {
 		case runs == 0:
 			if neverRan++; c.isGo {
 				goNeverRan++
+			} else if c.isSubmit {
+				submitNeverRan++
 			}
 		case c.result == nil:
 			want.Succeeded++
@@ -457,23 +456,24 @@ func (g *program) audit() uint64 {
 		if c.future == nil {
 			continue
 		}
-		if err := c.future.task.err; !c.future.Ready() || c.callbacks.Load() != 1 || runs == 0 && err == nil || runs == 1 && !errors.Is(err, c.result) {
+		if err := errOf(endedWithCause(t.Context()), c.future); !c.future.Ready() || c.callbacks.Load() != 1 || runs == 0 && err == nil || runs == 1 && !errors.Is(err, c.result) {
 			t.Errorf("future: ready %v, %d runs, %d callbacks, outcome %v, want %v", c.future.Ready(), runs, c.callbacks.Load(), err, c.result)
 		}
 	}
 	assert.Equal(t, s.Accepted, s.Succeeded+s.Failed+s.Canceled+s.Dropped)
 	assert.Equal(t, [4]int{}, [4]int{s.Workers, s.Idle, s.Queued, s.Blocked})
 	assert.Equal(t, [2]uint64{g.panics.Load(), g.panics.Load()}, [2]uint64{s.Panicked, g.panicsTold.Load()})
-	if g.pool.config.OnFinish != nil {
+	if g.config.OnFinish != nil {
 		assert.Equal(t, s.Accepted, g.onFinish.Load())
 	}
 	if !g.abrupt {
 		assert.Equal(t, goNeverRan, g.evictionsTold.Load(), "a task of Go was lost")
-	} else if g.pool.config.WhenFull != DropOldest {
+	} else if g.config.WhenFull != magpie.DropOldest {
 		assert.Equal(t, s.Dropped, g.droppedByShutdowns.Load())
 	}
 	if !g.loops {
-		assert.Equal(t, [4]uint64{want.Rejected, want.Succeeded, want.Failed, neverRan}, [4]uint64{s.Rejected, s.Succeeded, s.Failed, s.Canceled + s.Dropped})
+		assert.Equal(t, [3]uint64{want.Succeeded, want.Failed, want.Rejected + neverRan}, [3]uint64{s.Succeeded, s.Failed, s.Rejected + s.Canceled + s.Dropped})
+		assert.LessOrEqual(t, s.Rejected-want.Rejected, submitNeverRan)
 	}
 	return s.Accepted
 }

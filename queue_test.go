@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie/internal/testkit"
 )
 
 type numbered struct {
@@ -35,13 +37,13 @@ func ringAboutToWrap(size int, laps uint64) *ring {
 func TestRingMatchesASlice(t *testing.T) {
 	for size := 1; size <= 4; size++ {
 		for laps := range uint64(4) {
-			r, d := ringAboutToWrap(size, laps), newDice(laps)
+			r, d := ringAboutToWrap(size, laps), testkit.NewDice(laps)
 			var model []int
 			for n := range 400 {
 				if n == 380 {
 					r.close()
 				}
-				if d.oneIn(2) {
+				if d.OneIn(2) {
 					switch err := r.push(entry{ctx: numbered{n: n}}); {
 					case n >= 380:
 						require.Equal(t, ErrShutdown, err)
@@ -75,7 +77,7 @@ func TestRingKeepsEachProducersOrder(t *testing.T) {
 	const sides, each = 3, 1000
 	for size := 1; size <= 4; size++ {
 		r := ringAboutToWrap(size, 100)
-		var all journal[int]
+		var taken [sides][]int
 		var wg sync.WaitGroup
 		for side := range sides {
 			wg.Go(func() {
@@ -96,11 +98,13 @@ func TestRingKeepsEachProducersOrder(t *testing.T) {
 					n := numberOf(e)
 					assert.GreaterOrEqual(t, n, last[n/each])
 					last[n/each] = n
-					all.add(n)
+					taken[side] = append(taken[side], n)
 				}
 			})
 		}
 		wg.Wait()
-		assert.Equal(t, upTo(sides*each), slices.Sorted(slices.Values(all.all())))
+		for want, n := range slices.Sorted(slices.Values(slices.Concat(taken[:]...))) {
+			require.Equal(t, want, n)
+		}
 	}
 }

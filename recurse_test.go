@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
 type interval struct{ from, to int }
@@ -22,7 +24,7 @@ var shapes = map[string]func(interval) int{
 // countLeaves recurses over n leaves, and checks that Join keeps its results apart.
 func countLeaves(ctx context.Context, r *rig, n int, shape string, leaf func(context.Context, int) error) (int, error) {
 	split := shapes[shape]
-	all, err := Recurse(ctx, r.Pool, interval{0, n}, func(f *Fork[interval, interval], in interval) (interval, error) {
+	all, err := magpie.Recurse(ctx, r.Pool, interval{0, n}, func(f *magpie.Fork[interval, interval], in interval) (interval, error) {
 		if in.to-in.from == 1 {
 			return in, leaf(f.Context(), in.from)
 		}
@@ -37,7 +39,7 @@ func countLeaves(ctx context.Context, r *rig, n int, shape string, leaf func(con
 }
 
 func TestRecurseVisitsEachLeafOnce(t *testing.T) {
-	for _, c := range []Config{tiny, {Workers: 4}} {
+	for _, c := range []magpie.Config{tiny, {Workers: 4}} {
 		insideAndOutside(t, c, func(t *testing.T, r *rig, ctx context.Context) {
 			for shape := range shapes {
 				for _, n := range []int{1, 2, 5000} {
@@ -53,13 +55,13 @@ func TestRecurseVisitsEachLeafOnce(t *testing.T) {
 }
 
 func TestRecurseSharesSlowLeavesOfAnyShape(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 8}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 8}, func(t *testing.T, r *rig, ctx context.Context) {
 		if !r.stealing() {
 			return
 		}
 		for shape := range shapes {
 			start := time.Now()
-			_, err := countLeaves(ctx, r, 128, shape, func(ctx context.Context, _ int) error { return Sleep(ctx, time.Second) })
+			_, err := countLeaves(ctx, r, 128, shape, func(ctx context.Context, _ int) error { return magpie.Sleep(ctx, time.Second) })
 			assert.NoError(t, err)
 			assert.LessOrEqual(t, time.Since(start), 32*time.Second, shape) // 16 at best, 128 in series
 		}
@@ -67,10 +69,10 @@ func TestRecurseSharesSlowLeavesOfAnyShape(t *testing.T) {
 }
 
 func TestRecurseReturnsTheFailureOnceNothingRuns(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 4}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 4}, func(t *testing.T, r *rig, ctx context.Context) {
 		for shape := range shapes {
 			for _, bad := range []int{0, 31, 63} {
-				for _, fail := range []goFunc{fails, panics} {
+				for _, fail := range []taskFunc{fails, panics} {
 					var running atomic.Int32
 					got, err := countLeaves(ctx, r, 64, shape, func(ctx context.Context, i int) error {
 						running.Add(1)
@@ -79,7 +81,7 @@ func TestRecurseReturnsTheFailureOnceNothingRuns(t *testing.T) {
 							return fail(ctx)
 						}
 						defer time.Sleep(time.Second)
-						return Sleep(ctx, time.Second)
+						return magpie.Sleep(ctx, time.Second)
 					})
 					assert.Zero(t, got)
 					assert.ErrorIs(t, err, errBoom)
@@ -91,8 +93,8 @@ func TestRecurseReturnsTheFailureOnceNothingRuns(t *testing.T) {
 }
 
 func TestRecurseKeepsAFailureThatIsSwallowed(t *testing.T) {
-	r := newRig(t, Config{})
-	_, err := Recurse(r.ctx, r.Pool, 1, func(f *Fork[int, int], n int) (int, error) {
+	r := newRig(t, magpie.Config{})
+	_, err := magpie.Recurse(r.ctx, r.Pool, 1, func(f *magpie.Fork[int, int], n int) (int, error) {
 		if n == 0 {
 			return 0, errBoom
 		}
@@ -123,23 +125,23 @@ func TestRecurseStopsMidway(t *testing.T) {
 			})
 			cancel(nil)
 			assertCanceledBy(t, err, errWhy)
-			assert.LessOrEqual(t, late, map[time.Duration]int{0: joinsPerPoll, time.Second: 1}[pause])
+			assert.LessOrEqual(t, late, map[time.Duration]int{0: 256, time.Second: 1}[pause])
 		}
 	})
 }
 
 func TestJoinsMostlyAllocateNothing(t *testing.T) {
-	r := newRig(t, Config{Workers: 2})
+	r := newRig(t, magpie.Config{Workers: 2})
 	const joins = 1_346_268
 	assert.Less(t, testing.AllocsPerRun(1, func() {
-		got, err := Recurse(r.ctx, r.Pool, 30, fibFork)
+		got, err := magpie.Recurse(r.ctx, r.Pool, 30, fibFork)
 		require.NoError(t, err)
 		require.Equal(t, 832_040, got)
 	})/joins, 0.01)
 }
 
 func TestJoinHasNoLimitOnDepth(t *testing.T) {
-	r := newRig(t, Config{Workers: 2})
+	r := newRig(t, magpie.Config{Workers: 2})
 	for _, shape := range []string{"left comb", "right comb"} {
 		got, err := countLeaves(r.ctx, r, 150_000, shape, func(context.Context, int) error { return nil })
 		assert.NoError(t, err)
@@ -149,7 +151,7 @@ func TestJoinHasNoLimitOnDepth(t *testing.T) {
 
 // Time stands still in a bubble, so the cheap leaves use up the forks allowed.
 func TestRecurseSharesSlowLeavesThatFollowCheapOnes(t *testing.T) {
-	inBubbles(t, Config{Workers: 4}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 4}, func(t *testing.T, r *rig) {
 		for from := 0; r.stealing() && from < 1024; from += 16 {
 			var running peak
 			_, err := countLeaves(r.ctx, r, 1024, "balanced", func(_ context.Context, i int) error {
@@ -168,9 +170,9 @@ func TestRecurseSharesSlowLeavesThatFollowCheapOnes(t *testing.T) {
 
 func TestJoinWaitsForAHalfThatARecoveredPanicLeftBehind(t *testing.T) {
 	const root, recovers, panicking, slow, quick = 0, 1, 2, 3, 4
-	inBubbles(t, Config{Workers: 4}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 4}, func(t *testing.T, r *rig) {
 		var running atomic.Int32
-		_, err := Recurse(r.ctx, r.Pool, root, func(f *Fork[int, int], n int) (_ int, err error) {
+		_, err := magpie.Recurse(r.ctx, r.Pool, root, func(f *magpie.Fork[int, int], n int) (_ int, err error) {
 			switch n {
 			case root:
 				_, _, err = f.Join(recovers, quick)

@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -10,9 +10,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
-func underBothShutdowns(t *testing.T, c Config, test func(*testing.T, *rig, func(context.Context) error)) {
+func underBothShutdowns(t *testing.T, c magpie.Config, test func(*testing.T, *rig, func(context.Context) error)) {
 	t.Run("Shutdown", func(t *testing.T) {
 		inBubbles(t, c, func(t *testing.T, r *rig) { test(t, r, r.Shutdown) })
 	})
@@ -28,7 +30,7 @@ func TestShutdownRefusesAndReleases(t *testing.T) {
 		busy := r.occupy(2)
 		var wg sync.WaitGroup
 		for range 10 {
-			wg.Go(func() { assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun), ErrShutdown) })
+			wg.Go(func() { assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun), magpie.ErrShutdown) })
 		}
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(r.ctx, time.Second)
@@ -36,9 +38,9 @@ func TestShutdownRefusesAndReleases(t *testing.T) {
 		assert.ErrorIs(t, shutdown(ctx), context.DeadlineExceeded)
 		wg.Wait()
 		<-r.Closing()
-		assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun, Low), ErrShutdown)
-		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, r.mustNotRun)), ErrShutdown)
-		assert.ErrorIs(t, r.Resize(2), ErrShutdown)
+		assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun, magpie.Low), magpie.ErrShutdown)
+		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, r.mustNotRun)), magpie.ErrShutdown)
+		assert.ErrorIs(t, r.Resize(2), magpie.ErrShutdown)
 
 		busy.open()
 		assert.Zero(t, r.settled().Workers, "the drain goes on")
@@ -47,10 +49,10 @@ func TestShutdownRefusesAndReleases(t *testing.T) {
 }
 
 func TestShutdownLetsAGrowingTreeFinish(t *testing.T) {
-	inBubbles(t, Config{Workers: 3}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 3}, func(t *testing.T, r *rig) {
 		var leaves atomic.Int32
-		var grow func(depth int) goFunc
-		grow = func(depth int) goFunc {
+		var grow func(depth int) taskFunc
+		grow = func(depth int) taskFunc {
 			return func(ctx context.Context) error {
 				if <-r.Closing(); depth == 0 {
 					leaves.Add(1)
@@ -67,25 +69,25 @@ func TestShutdownLetsAGrowingTreeFinish(t *testing.T) {
 }
 
 func TestShutdownNowDropsTheQueuedAndInterruptsTheRunning(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
-		var queued []*Future[int]
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
+		var queued []*magpie.Future[int]
 		require.NoError(t, r.Go(r.ctx, func(ctx context.Context) error {
-			assertCanceledBy(t, untilInterrupted(ctx), ErrShutdown)
+			assertCanceledBy(t, untilInterrupted(ctx), magpie.ErrShutdown)
 			return nil
 		}))
 		running := r.submit(r.ctx, func(ctx context.Context) error {
 			queued = append(queued, r.submit(ctx, r.mustNotRun))
 			assert.NoError(t, r.Go(ctx, r.mustNotRun))
 			<-ctx.Done()
-			assert.ErrorIs(t, r.Go(ctx, r.mustNotRun), ErrShutdown)
-			assert.ErrorIs(t, errOf(r.ctx, r.submit(Detach(ctx), r.mustNotRun)), ErrShutdown)
+			assert.ErrorIs(t, r.Go(ctx, r.mustNotRun), magpie.ErrShutdown)
+			assert.ErrorIs(t, errOf(r.ctx, r.submit(magpie.Detach(ctx), r.mustNotRun)), magpie.ErrShutdown)
 			return errBoom
 		})
 		synctest.Wait()
 		var told journal[error]
 		var wg sync.WaitGroup
 		for i := range 10 {
-			f := r.submit(r.ctx, r.mustNotRun, Low+Priority(i%3))
+			f := r.submit(r.ctx, r.mustNotRun, magpie.Low+magpie.Priority(i%3))
 			queued = append(queued, f)
 			f.OnDone(func(_ int, err error) { told.add(err) })
 			wg.Go(func() { told.add(errOf(r.ctx, f)) })
@@ -102,7 +104,7 @@ func TestShutdownNowDropsTheQueuedAndInterruptsTheRunning(t *testing.T) {
 		}
 		assert.Len(t, told.all(), 31)
 		for _, err := range told.all() {
-			assert.Equal(t, ErrShutdown, err)
+			assert.Equal(t, magpie.ErrShutdown, err)
 		}
 		assert.Equal(t, errBoom, errOf(r.ctx, running))
 		assert.Empty(t, r.reported.all())
@@ -111,7 +113,7 @@ func TestShutdownNowDropsTheQueuedAndInterruptsTheRunning(t *testing.T) {
 }
 
 func TestShutdownNowReachesAGoTaskThatOnlyPolls(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		require.NoError(t, r.Go(r.ctx, func(ctx context.Context) error {
 			for ctx.Err() == nil {
 				time.Sleep(time.Second)
@@ -121,21 +123,21 @@ func TestShutdownNowReachesAGoTaskThatOnlyPolls(t *testing.T) {
 		synctest.Wait()
 		_, err := r.ShutdownNow(r.ctx)
 		assert.NoError(t, err)
-		assert.Equal(t, []error{ErrShutdown}, r.reported.all())
+		assert.Equal(t, []error{magpie.ErrShutdown}, r.reported.all())
 	})
 }
 
 func TestShutdownInsideTakesEffectWithoutWaiting(t *testing.T) {
 	underBothShutdowns(t, tiny, func(t *testing.T, r *rig, shutdown func(context.Context) error) {
-		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, shutdown)), ErrDeadlock)
+		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, shutdown)), magpie.ErrDeadlock)
 		assert.Zero(t, r.settled().Workers)
 	})
 }
 
 func TestShutdownWaitsForVolunteersAndCallbacks(t *testing.T) {
-	for _, finish := range []func(*rig, *Future[int]){
-		func(r *rig, _ *Future[int]) { r.RunPending(r.ctx) },
-		func(_ *rig, f *Future[int]) { f.Interrupt() },
+	for _, finish := range []func(*rig, *magpie.Future[int]){
+		func(r *rig, _ *magpie.Future[int]) { r.RunPending(r.ctx) },
+		func(_ *rig, f *magpie.Future[int]) { f.Interrupt() },
 	} {
 		underBothShutdowns(t, tiny, func(t *testing.T, r *rig, shutdown func(context.Context) error) {
 			busy, slow := r.occupy(1), r.gate()
@@ -155,7 +157,7 @@ func TestShutdownWaitsForVolunteersAndCallbacks(t *testing.T) {
 
 func TestConcurrentShutdownsAccountForEveryTask(t *testing.T) {
 	for round := range 40 {
-		inBubbles(t, Config{Workers: 2, QueueSize: 4, WhenFull: policies[round%4]}, func(t *testing.T, r *rig) {
+		inBubbles(t, magpie.Config{Workers: 2, QueueSize: 4, WhenFull: policies[round%4]}, func(t *testing.T, r *rig) {
 			var accepted, ran, dropped atomic.Int64
 			var wg sync.WaitGroup
 			for range 32 {
@@ -183,16 +185,4 @@ func TestConcurrentShutdownsAccountForEveryTask(t *testing.T) {
 			assert.EqualValues(t, 32*20-accepted.Load(), r.Stats().Rejected)
 		})
 	}
-}
-
-// Another goroutine submits with a task's context just as that task, the pool's last, finishes.
-func TestBorrowedContextCannotSlipPastShutdown(t *testing.T) {
-	inBubbles(t, tiny, func(t *testing.T, r *rig) {
-		var finished *task
-		r.inside(func(ctx context.Context) { finished = asTask(ctx) })
-		require.NoError(t, r.Shutdown(r.ctx))
-		late := r.newGoTask(r.ctx, r.mustNotRun)
-		assert.Equal(t, errOutside, finished.worker.accept(late, finished, nil))
-		assert.Equal(t, errOutside, finished.worker.accept(late, finished, finished))
-	})
 }

@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -9,16 +9,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
 func TestEveryCounterMatchesAKnownMix(t *testing.T) {
-	inBubbles(t, Config{Workers: 1, QueueSize: 28, WhenFull: DropOldest}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 28, WhenFull: magpie.DropOldest}, func(t *testing.T, r *rig) {
 		busy := r.occupy(1)
 		ctx, cancel := context.WithCancel(r.ctx)
 		for _, kind := range []struct {
 			n   int
 			ctx context.Context
-			fn  goFunc
+			fn  taskFunc
 		}{
 			{8, r.ctx, r.mustNotRun}, // evicted
 			{2, r.ctx, nothing}, {3, r.ctx, fails}, {5, r.ctx, panics}, {7, r.ctx, exits},
@@ -30,7 +32,7 @@ func TestEveryCounterMatchesAKnownMix(t *testing.T) {
 		}
 		cancel()
 		busy.open()
-		assert.Equal(t, Stats{
+		assert.Equal(t, magpie.Stats{
 			Workers: 1, Idle: 1, Accepted: 37, Rejected: 13,
 			Succeeded: 3, Failed: 15, Panicked: 5, Canceled: 11, Dropped: 8,
 		}, r.settled())
@@ -38,13 +40,13 @@ func TestEveryCounterMatchesAKnownMix(t *testing.T) {
 }
 
 func TestOnFinishTimesEachTaskBeforeItIsReady(t *testing.T) {
-	underEveryStrategy(t, Config{Workers: 1}, func(t *testing.T, c Config) {
+	underEveryStrategy(t, magpie.Config{Workers: 1}, func(t *testing.T, c magpie.Config) {
 		synctest.Test(t, func(t *testing.T) {
 			var r *rig
-			var f *Future[int]
+			var f *magpie.Future[int]
 			var mu sync.Mutex
-			infos := map[any]TaskInfo{}
-			c.OnFinish = func(ctx context.Context, info TaskInfo) {
+			infos := map[any]magpie.TaskInfo{}
+			c.OnFinish = func(ctx context.Context, info magpie.TaskInfo) {
 				mu.Lock()
 				defer mu.Unlock()
 				name := ctx.Value(testKey{})
@@ -57,10 +59,10 @@ func TestOnFinishTimesEachTaskBeforeItIsReady(t *testing.T) {
 			r = newRig(t, c)
 			named := func(name string) context.Context { return context.WithValue(r.ctx, testKey{}, name) }
 
-			require.NoError(t, r.Go(named("Go"), func(ctx context.Context) error { return Sleep(ctx, 3*time.Second) }))
+			require.NoError(t, r.Go(named("Go"), func(ctx context.Context) error { return magpie.Sleep(ctx, 3*time.Second) }))
 			f = r.submit(named("failed"), func(context.Context) error { time.Sleep(2 * time.Second); return errBoom })
 			interrupted := r.submit(named("interrupted"), r.mustNotRun)
-			g := NewGroup(r.ctx, r.Pool, GroupConfig{})
+			g := magpie.NewGroup(r.ctx, r.Pool, magpie.GroupConfig{})
 			require.NoError(t, g.Go(named("member"), nothing))
 			r.submit(endedWithCause(named("refused")), r.mustNotRun)
 			time.Sleep(time.Second)
@@ -68,7 +70,7 @@ func TestOnFinishTimesEachTaskBeforeItIsReady(t *testing.T) {
 			interrupted.Interrupt()
 			synctest.Wait()
 			require.NoError(t, g.Wait(r.ctx))
-			assert.Equal(t, map[any]TaskInfo{
+			assert.Equal(t, map[any]magpie.TaskInfo{
 				"Go":          {Ran: 3 * time.Second},
 				"failed":      {Queued: 3 * time.Second, Ran: 2 * time.Second, Err: errBoom},
 				"interrupted": {Queued: time.Second, Err: errOf(r.ctx, interrupted)},

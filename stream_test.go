@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/magpie/magpie"
 )
 
 func counting(n int) iter.Seq[int] {
@@ -34,7 +36,7 @@ func collect(seq iter.Seq2[int, error]) (values []int, errs []error) {
 }
 
 func TestStreamKeepsOrderWithinItsWindow(t *testing.T) {
-	for _, c := range []Config{tiny, {Workers: 8}} {
+	for _, c := range []magpie.Config{tiny, {Workers: 8}} {
 		insideAndOutside(t, c, func(t *testing.T, r *rig, ctx context.Context) {
 			for _, size := range [][2]int{{0, 0}, {1, 0}, {300, 0}, {50, 1}, {50, 4}, {50, math.MaxInt}} {
 				n, window := size[0], size[1]
@@ -46,8 +48,8 @@ func TestStreamKeepsOrderWithinItsWindow(t *testing.T) {
 					}
 				}
 				got := []int{}
-				for v, err := range Stream(ctx, r.Pool, in, window, func(ctx context.Context, i int) (int, error) {
-					return i, Sleep(ctx, time.Duration(1+i*7%5))
+				for v, err := range magpie.Stream(ctx, r.Pool, in, window, func(ctx context.Context, i int) (int, error) {
+					return i, magpie.Sleep(ctx, time.Duration(1+i*7%5))
 				}) {
 					assert.NoError(t, err)
 					inFlight.add(-1)
@@ -63,15 +65,15 @@ func TestStreamKeepsOrderWithinItsWindow(t *testing.T) {
 }
 
 func TestStreamYieldsAFailureInItsPlace(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
 		for _, bad := range []int{0, 5, 9} {
-			for _, fail := range []goFunc{fails, panics} {
+			for _, fail := range []taskFunc{fails, panics} {
 				i := 0
-				for v, err := range Stream(ctx, r.Pool, counting(10), 4, func(ctx context.Context, i int) (int, error) {
+				for v, err := range magpie.Stream(ctx, r.Pool, counting(10), 4, func(ctx context.Context, i int) (int, error) {
 					if i == bad {
 						return 0, fail(ctx)
 					}
-					return i, Sleep(ctx, time.Second)
+					return i, magpie.Sleep(ctx, time.Second)
 				}) {
 					if i == bad {
 						assert.ErrorIs(t, err, errBoom)
@@ -87,14 +89,14 @@ func TestStreamYieldsAFailureInItsPlace(t *testing.T) {
 }
 
 func TestLeavingAStreamInterruptsAndJoinsTheRest(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 4}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 4}, func(t *testing.T, r *rig, ctx context.Context) {
 		var running atomic.Int32
-		seq := Stream(ctx, r.Pool, counting(1000), 10, func(ctx context.Context, i int) (int, error) {
+		seq := magpie.Stream(ctx, r.Pool, counting(1000), 10, func(ctx context.Context, i int) (int, error) {
 			running.Add(1)
 			defer running.Add(-1)
 			defer time.Sleep(time.Second)
 			if i > 0 {
-				assertCanceledBy(t, untilInterrupted(ctx), ErrInterrupted)
+				assertCanceledBy(t, untilInterrupted(ctx), magpie.ErrInterrupted)
 			}
 			return i, nil
 		})
@@ -114,13 +116,13 @@ func TestLeavingAStreamInterruptsAndJoinsTheRest(t *testing.T) {
 }
 
 func TestStreamYieldsAnEndedContextOnce(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		for _, want := range []int{6, 0} {
 			var errs []error
 			values := 0
-			for v, err := range Stream(ctx, r.Pool, counting(100), 8, identity) {
+			for v, err := range magpie.Stream(ctx, r.Pool, counting(100), 8, identity) {
 				if err != nil {
 					errs = append(errs, err)
 				} else if values++; v == 5 {
@@ -136,23 +138,23 @@ func TestStreamYieldsAnEndedContextOnce(t *testing.T) {
 }
 
 func TestStreamYieldsARefusalAfterTheAcceptedItems(t *testing.T) {
-	inBubbles(t, Config{Workers: 1, QueueSize: 3, WhenFull: Reject}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 3, WhenFull: magpie.Reject}, func(t *testing.T, r *rig) {
 		time.AfterFunc(time.Second, r.occupy(1).open)
-		values, errs := collect(Stream(r.ctx, r.Pool, counting(10), 5, identity))
+		values, errs := collect(magpie.Stream(r.ctx, r.Pool, counting(10), 5, identity))
 		assert.Equal(t, upTo(3), values)
-		assert.Equal(t, []error{ErrQueueFull}, errs)
+		assert.Equal(t, []error{magpie.ErrQueueFull}, errs)
 
-		values, errs = collect(Stream(r.ctx, r.Pool, counting(100), 0, identity))
+		values, errs = collect(magpie.Stream(r.ctx, r.Pool, counting(100), 0, identity))
 		assert.Equal(t, upTo(100), values, "the default window fits the queue")
 		assert.Empty(t, errs)
 	})
 }
 
 func TestStreamMemoryIsFlat(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
 		const n = 50_000
 		before := liveHeap()
-		for v, err := range Stream(ctx, r.Pool, counting(n), 0, identity) {
+		for v, err := range magpie.Stream(ctx, r.Pool, counting(n), 0, identity) {
 			if v == n-1 || err != nil {
 				assert.NoError(t, err)
 				assert.Less(t, liveHeap()-before, int64(1<<20))
@@ -165,7 +167,7 @@ func TestStreamCutShortByItsSourceStillYieldsTheEndedContext(t *testing.T) {
 	insideAndOutside(t, tiny, func(t *testing.T, r *rig, ctx context.Context) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		_, errs := collect(Stream(ctx, r.Pool, func(yield func(int) bool) {
+		_, errs := collect(magpie.Stream(ctx, r.Pool, func(yield func(int) bool) {
 			yield(0)
 			cancel(errWhy)
 		}, 1, identity))

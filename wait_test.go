@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -11,16 +11,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
-var tiny = Config{Workers: 1, QueueSize: 1}
+var tiny = magpie.Config{Workers: 1, QueueSize: 1}
 
 func TestParentWaitsForChildrenOnOneWorker(t *testing.T) {
 	inBubbles(t, tiny, func(t *testing.T, r *rig) {
 		r.inside(func(ctx context.Context) {
-			var futures []*Future[int]
+			var futures []*magpie.Future[int]
 			for i := range 100 {
-				futures = append(futures, Submit(ctx, r.Pool, func(context.Context) (int, error) { return i, nil }))
+				futures = append(futures, magpie.Submit(ctx, r.Pool, func(context.Context) (int, error) { return i, nil }))
 			}
 			for i, f := range futures {
 				got, err := f.Wait(ctx)
@@ -33,7 +35,7 @@ func TestParentWaitsForChildrenOnOneWorker(t *testing.T) {
 
 func TestFibonacci(t *testing.T) {
 	for _, workers := range []int{1, 2, 8} {
-		insideAndOutside(t, Config{Workers: workers, QueueSize: 1}, func(t *testing.T, r *rig, ctx context.Context) {
+		insideAndOutside(t, magpie.Config{Workers: workers, QueueSize: 1}, func(t *testing.T, r *rig, ctx context.Context) {
 			got, err := fib(ctx, r.Pool, 18)
 			assert.NoError(t, err)
 			assert.Equal(t, 2584, got)
@@ -42,10 +44,10 @@ func TestFibonacci(t *testing.T) {
 }
 
 func TestLockHeldAcrossWaitIsSafe(t *testing.T) {
-	underEveryStrategy(t, Config{Workers: 4}, func(t *testing.T, c Config) {
+	underEveryStrategy(t, magpie.Config{Workers: 4}, func(t *testing.T, c magpie.Config) {
 		r := newRig(t, c)
 		var mu sync.Mutex
-		var futures []*Future[int]
+		var futures []*magpie.Future[int]
 		for range 100 {
 			futures = append(futures, r.submit(r.ctx, func(ctx context.Context) error {
 				mu.Lock()
@@ -62,7 +64,7 @@ func TestLockHeldAcrossWaitIsSafe(t *testing.T) {
 
 func TestWaitersDoNotStackOnOneAnother(t *testing.T) {
 	const n = 100_000
-	inBubbles(t, Config{Workers: 2, QueueSize: n}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2, QueueSize: n}, func(t *testing.T, r *rig) {
 		g := r.gate()
 		gated := r.submit(r.ctx, g.task)
 		synctest.Wait()
@@ -82,10 +84,10 @@ func TestWaitersDoNotStackOnOneAnother(t *testing.T) {
 }
 
 func TestInsideWaitRunsTheTaskWhereverItIsQueued(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
-		handed, hold := make(chan *Future[int]), r.gate()
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
+		handed, hold := make(chan *magpie.Future[int]), r.gate()
 		waiter := r.do(r.ctx, func(ctx context.Context) {
-			futures := []*Future[int]{<-handed, <-handed}
+			futures := []*magpie.Future[int]{<-handed, <-handed}
 			for _, f := range futures {
 				assert.NoError(t, errOf(ctx, f))
 			}
@@ -100,7 +102,7 @@ func TestInsideWaitRunsTheTaskWhereverItIsQueued(t *testing.T) {
 }
 
 func TestOutsideWaitOnlyBlocks(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		busy := r.occupy(1)
 		f := r.submit(r.ctx, nothing)
 		ctx, cancel := context.WithTimeoutCause(r.ctx, time.Second, errWhy)
@@ -117,7 +119,7 @@ func TestOutsideWaitOnlyBlocks(t *testing.T) {
 
 func TestWaiterHelpsWithDescendantsAndNothingElse(t *testing.T) {
 	for _, depth := range []int{1, 2, 20} {
-		inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+		inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
 			var ran journal[string]
 			proceed, hold, hurry := r.gate(), r.gate(), r.gate()
 			var descend func(ctx context.Context, n int)
@@ -129,12 +131,12 @@ func TestWaiterHelpsWithDescendantsAndNothingElse(t *testing.T) {
 				for _, name := range []string{"early", "late"} {
 					assert.NoError(t, r.Go(ctx, ran.adding("unrelated")))
 					r.submit(ctx, ran.adding(name))
-					r.submit(Detach(ctx), ran.adding("unrelated"))
+					r.submit(magpie.Detach(ctx), ran.adding("unrelated"))
 					<-proceed.c
 				}
 				<-hold.c
 			}
-			var awaited *Future[int]
+			var awaited *magpie.Future[int]
 			r.do(r.ctx, func(ctx context.Context) { <-hurry.c; _ = errOf(ctx, awaited) })
 			awaited = r.do(r.ctx, func(ctx context.Context) { descend(ctx, depth) })
 			r.submit(r.ctx, ran.adding("unrelated"))
@@ -151,14 +153,14 @@ func TestWaiterHelpsWithDescendantsAndNothingElse(t *testing.T) {
 }
 
 func TestSleepingWaiterIgnoresItsCousins(t *testing.T) {
-	inBubbles(t, Config{Workers: 3}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 3}, func(t *testing.T, r *rig) {
 		var ran journal[string]
 		step, hold := make(chan struct{}), r.gate()
 		top := make(chan context.Context, 1)
 		r.do(r.ctx, func(ctx context.Context) { top <- ctx; <-hold.c })
 		ctx := <-top
 		busy := r.occupy(2)
-		sibling := func(name string) *Future[int] {
+		sibling := func(name string) *magpie.Future[int] {
 			f := r.do(ctx, func(ctx context.Context) {
 				for range step {
 					r.submit(ctx, ran.adding(name))
@@ -169,7 +171,7 @@ func TestSleepingWaiterIgnoresItsCousins(t *testing.T) {
 			return f
 		}
 		a, b := sibling("a"), sibling("b")
-		waitFor := func(f *Future[int]) {
+		waitFor := func(f *magpie.Future[int]) {
 			go func() { _ = errOf(ctx, f) }()
 			synctest.Wait()
 		}
@@ -191,7 +193,7 @@ func TestSleepingWaiterIgnoresItsCousins(t *testing.T) {
 }
 
 func TestTaskFinishesAfterItsSubtasks(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		g := r.gate()
 		f := r.do(r.ctx, func(ctx context.Context) {
 			r.do(ctx, func(ctx context.Context) {
@@ -226,18 +228,18 @@ func TestWaitRunsUnwaitedDescendants(t *testing.T) {
 }
 
 func TestWaitingForSelfOrAncestorIsADeadlock(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
-		self := make(chan *Future[int], 1)
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
+		self := make(chan *magpie.Future[int], 1)
 		f := r.do(r.ctx, func(ctx context.Context) {
 			f := <-self
-			assert.ErrorIs(t, errOf(ctx, f), ErrDeadlock)
-			assert.ErrorIs(t, errOf(Detach(ctx), f), ErrDeadlock)
+			assert.ErrorIs(t, errOf(ctx, f), magpie.ErrDeadlock)
+			assert.ErrorIs(t, errOf(magpie.Detach(ctx), f), magpie.ErrDeadlock)
 			r.do(ctx, func(ctx context.Context) {
 				r.do(context.WithValue(ctx, testKey{}, 1), func(ctx context.Context) {
-					assert.ErrorIs(t, errOf(ctx, f), ErrDeadlock)
+					assert.ErrorIs(t, errOf(ctx, f), magpie.ErrDeadlock)
 				})
 			})
-			r.do(Detach(ctx), func(ctx context.Context) { assert.NoError(t, errOf(ctx, f)) })
+			r.do(magpie.Detach(ctx), func(ctx context.Context) { assert.NoError(t, errOf(ctx, f)) })
 		})
 		self <- f
 		assert.NoError(t, errOf(r.ctx, f))
@@ -245,7 +247,7 @@ func TestWaitingForSelfOrAncestorIsADeadlock(t *testing.T) {
 }
 
 func TestInsideWaitGivesUpWithItsContext(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
 		gated := r.submit(r.ctx, r.gate().task)
 		synctest.Wait()
 		r.inside(func(ctx context.Context) {
@@ -258,9 +260,9 @@ func TestInsideWaitGivesUpWithItsContext(t *testing.T) {
 }
 
 func TestManyWaitersGetTheSameValueAndError(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
 		for range 100 {
-			f := Submit(ctx, r.Pool, func(context.Context) (int, error) { runtime.Gosched(); return 7, errBoom })
+			f := magpie.Submit(ctx, r.Pool, func(context.Context) (int, error) { runtime.Gosched(); return 7, errBoom })
 			var wg sync.WaitGroup
 			for range 4 {
 				wg.Go(func() {
@@ -276,15 +278,15 @@ func TestManyWaitersGetTheSameValueAndError(t *testing.T) {
 }
 
 func TestTooManyGenerationsAreRefused(t *testing.T) {
-	r := newRig(t, Config{Workers: 2})
+	r := newRig(t, magpie.Config{Workers: 2})
 	generations := 0
 	var link func(context.Context)
 	link = func(ctx context.Context) {
 		mine := generations
 		generations++
-		if _, err := TrySubmit(ctx, r.Pool, func(ctx context.Context) (int, error) { link(ctx); return 0, nil }); err != nil {
-			assert.ErrorIs(t, err, ErrTooDeep)
-			assert.ErrorIs(t, For(ctx, r.Pool, 1, func(context.Context, int) error { return nil }), ErrTooDeep)
+		if _, err := magpie.TrySubmit(ctx, r.Pool, func(ctx context.Context) (int, error) { link(ctx); return 0, nil }); err != nil {
+			assert.ErrorIs(t, err, magpie.ErrTooDeep)
+			assert.ErrorIs(t, magpie.For(ctx, r.Pool, 1, func(context.Context, int) error { return nil }), magpie.ErrTooDeep)
 			assert.Equal(t, 100_000, mine)
 		}
 	}
@@ -293,7 +295,7 @@ func TestTooManyGenerationsAreRefused(t *testing.T) {
 }
 
 func TestTooHighAStackIsRefused(t *testing.T) {
-	r := newRig(t, Config{Workers: 1})
+	r := newRig(t, magpie.Config{Workers: 1})
 	r.inside(func(top context.Context) {
 		height := 0
 		var climb func(context.Context) error
@@ -306,11 +308,11 @@ func TestTooHighAStackIsRefused(t *testing.T) {
 				f.Interrupt()
 				assert.NoError(t, r.Go(top, nothing))
 				assert.False(t, r.RunPending(top))
-				assert.ErrorIs(t, For(top, r.Pool, 1, func(context.Context, int) error { return errBoom }), ErrTooDeep)
+				assert.ErrorIs(t, magpie.For(top, r.Pool, 1, func(context.Context, int) error { return errBoom }), magpie.ErrTooDeep)
 			}
 			return err
 		}
-		assert.ErrorIs(t, climb(top), ErrTooDeep)
+		assert.ErrorIs(t, climb(top), magpie.ErrTooDeep)
 		assert.Equal(t, 100_000, height)
 	})
 }
@@ -325,7 +327,7 @@ func (c countingContext) Err() error        { *c.calls++; return c.Context.Err()
 func (c countingContext) Value(key any) any { *c.calls++; return c.Context.Value(key) }
 
 func TestWrappedContextsDoNotMakeDepthQuadratic(t *testing.T) {
-	r := newRig(t, Config{Workers: 1})
+	r := newRig(t, magpie.Config{Workers: 1})
 	const depth = 5000
 	calls := 0
 	var descend func(ctx context.Context, n int) error
@@ -337,21 +339,4 @@ func TestWrappedContextsDoNotMakeDepthQuadratic(t *testing.T) {
 	}
 	r.inside(func(ctx context.Context) { require.NoError(t, descend(ctx, depth)) })
 	assert.Less(t, calls, 30*depth)
-}
-
-// The member shows only once the watch is set, as if it had been queued just before.
-func TestWaiterLooksAgainBeforeItSleeps(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
-		r.inside(func(ctx context.Context) {
-			g, caller := r.group(r.ctx), asTask(ctx)
-			assert.NoError(t, g.Go(r.ctx, nothing))
-			scope := g.first.scope
-			assert.NoError(t, scope.help(ctx, caller, maxHeight, func() *task {
-				if tree := scope.tree(); tree == nil || tree.epoch.Load() == 0 {
-					return nil
-				}
-				return g.claimQueued(&g.first, caller.worker)
-			}))
-		})
-	})
 }

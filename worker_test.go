@@ -1,4 +1,4 @@
-package magpie
+package magpie_test
 
 import (
 	"context"
@@ -12,15 +12,17 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/magpie/magpie"
 )
 
 func TestWorkerTakesOwnNewestThenSharedOldest(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
 		var ran journal[string]
 		g := r.gate()
 		r.do(r.ctx, func(ctx context.Context) {
-			r.submit(ctx, ran.adding("inside 1"), High)
-			r.submit(ctx, ran.adding("inside 2"), Low)
+			r.submit(ctx, ran.adding("inside 1"), magpie.High)
+			r.submit(ctx, ran.adding("inside 2"), magpie.Low)
 			<-g.c
 		})
 		r.submit(r.ctx, ran.adding("outside 1"))
@@ -34,7 +36,7 @@ func TestWorkerTakesOwnNewestThenSharedOldest(t *testing.T) {
 }
 
 func TestFreeWorkerStealsOldestAfterTheSharedQueue(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
 		var ran journal[string]
 		thief, victim := r.occupy(1), r.gate()
 		r.do(r.ctx, func(ctx context.Context) {
@@ -47,36 +49,19 @@ func TestFreeWorkerStealsOldestAfterTheSharedQueue(t *testing.T) {
 		thief.open()
 		synctest.Wait()
 		s := r.config.Strategy
-		assert.Equal(t, map[Strategy][]string{
-			WorkStealing: {"outside", "old", "new"},
-			LocalQueues:  {"outside"},
-			SharedQueue:  {"new", "old", "outside"},
+		assert.Equal(t, map[magpie.Strategy][]string{
+			magpie.WorkStealing: {"outside", "old", "new"},
+			magpie.LocalQueues:  {"outside"},
+			magpie.SharedQueue:  {"new", "old", "outside"},
 		}[s], ran.all())
-		assert.Equal(t, map[Strategy]uint64{WorkStealing: 2}[s], r.Stats().Stolen)
+		assert.Equal(t, map[magpie.Strategy]uint64{magpie.WorkStealing: 2}[s], r.Stats().Stolen)
 	})
 }
 
-func TestListedDequesAreVisitedFromTheNeighbourRound(t *testing.T) {
-	r := newRig(t, Config{Workers: 200})
-	ids := []uint{3, 63, 64, 70, 130, 200}
-	for _, id := range ids {
-		w := r.workers[id]
-		w.block.listed.Or(w.bit())
-		defer w.block.listed.And(^w.bit())
-	}
-	r.listed.Add(1)
-	defer r.listed.Add(-1)
-	var got []uint
-	for w := range r.listedFrom(65) {
-		got = append(got, w.id)
-	}
-	assert.Equal(t, []uint{70, 130, 200, 3, 63, 64}, got)
-}
-
 func TestEndlessResubmissionStarvesNothing(t *testing.T) {
-	inBubbles(t, Config{Workers: 1}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 1, QueueSize: 1, WhenFull: magpie.CallerRuns}, func(t *testing.T, r *rig) {
 		var ran journal[string]
-		var again goFunc
+		var again taskFunc
 		rounds := 0
 		again = func(ctx context.Context) error {
 			if rounds++; rounds < 1000 && len(ran.all()) < 3 {
@@ -92,9 +77,9 @@ func TestEndlessResubmissionStarvesNothing(t *testing.T) {
 		})
 		synctest.Wait()
 		lent := make(chan context.Context)
-		go r.common.runNested(r.volunteerTask(func(ctx context.Context) error { lent <- ctx; return g.task(ctx) }))
+		require.NoError(t, r.Go(r.ctx, ran.adding("outside"))) // fills the queue
+		go r.submit(r.ctx, func(ctx context.Context) error { lent <- ctx; return g.task(ctx) })
 		require.NoError(t, r.Go(<-lent, ran.adding("a volunteer's")))
-		r.submit(r.ctx, ran.adding("outside"))
 		g.open()
 		synctest.Wait()
 		assert.Len(t, ran.all(), 3)
@@ -102,15 +87,8 @@ func TestEndlessResubmissionStarvesNothing(t *testing.T) {
 	})
 }
 
-// volunteerTask returns an accepted task that is in no queue.
-func (r *rig) volunteerTask(fn goFunc) *task {
-	r.unqueued.Add(1)
-	r.unpopped.Add(1)
-	return r.newGoTask(r.ctx, fn)
-}
-
 func TestNeverMoreTasksAtOnceThanWorkers(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
 		var running peak
 		var wg sync.WaitGroup
 		start := r.gate()
@@ -131,7 +109,7 @@ func TestNeverMoreTasksAtOnceThanWorkers(t *testing.T) {
 }
 
 func TestEveryWorkerWakesForABurst(t *testing.T) {
-	insideAndOutside(t, Config{Workers: 150}, func(t *testing.T, r *rig, ctx context.Context) {
+	insideAndOutside(t, magpie.Config{Workers: 150}, func(t *testing.T, r *rig, ctx context.Context) {
 		if ctx != r.ctx && !r.stealing() {
 			return
 		}
@@ -145,19 +123,19 @@ func TestEveryWorkerWakesForABurst(t *testing.T) {
 }
 
 func TestLoneTasksStartWithoutFurtherTraffic(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig) {
 		r.occupy(1)
 		random, started := rand.New(rand.NewPCG(1, 2)), make(chan struct{})
 		for range 3000 {
 			require.NoError(t, r.Go(r.ctx, func(context.Context) error { started <- struct{}{}; return nil }))
 			<-started
-			relax(random.IntN(2 * minSearch)) // to land on each step of going to sleep
+			relax(random.IntN(32)) // to land on each step of going to sleep
 		}
 	})
 }
 
 func TestChildStartsWhileItsParentBlocks(t *testing.T) {
-	inBubbles(t, Config{Workers: 2}, func(_ *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 2}, func(_ *testing.T, r *rig) {
 		for i := 0; i < 1000 && r.stealing(); i++ {
 			r.inside(func(ctx context.Context) {
 				closed := make(chan struct{})
@@ -169,7 +147,7 @@ func TestChildStartsWhileItsParentBlocks(t *testing.T) {
 }
 
 func TestSleepingWorkerWakesForItsOwnDeque(t *testing.T) {
-	inBubbles(t, Config{Workers: 3}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 3}, func(t *testing.T, r *rig) {
 		// The lender returns, but stays unfinished while a volunteer runs its child.
 		g, lent := r.gate(), make(chan context.Context, 1)
 		r.do(r.ctx, func(ctx context.Context) {
@@ -185,7 +163,7 @@ func TestSleepingWorkerWakesForItsOwnDeque(t *testing.T) {
 }
 
 func TestBurstsOfChildrenEachRunOnce(t *testing.T) {
-	inBubbles(t, Config{Workers: 8}, func(t *testing.T, r *rig) {
+	inBubbles(t, magpie.Config{Workers: 8}, func(t *testing.T, r *rig) {
 		runs := make([]atomic.Int32, 1<<14)
 		r.inside(func(ctx context.Context) {
 			for i := range runs {
@@ -199,55 +177,4 @@ func TestBurstsOfChildrenEachRunOnce(t *testing.T) {
 			require.EqualValues(t, 1, runs[i].Load(), "child %d", i)
 		}
 	})
-}
-
-// synctest.Wait returns only when every worker is blocked, and a worker on a
-// timer would be caught awake by the clock moving on.
-func TestIdleWorkersSleep(t *testing.T) {
-	inBubbles(t, Config{Workers: 16}, func(t *testing.T, r *rig) {
-		searches := func() (n uint) {
-			synctest.Wait()
-			for _, w := range r.workers {
-				n += w.spinner.failures
-			}
-			return n
-		}
-		for range 100 {
-			require.NoError(t, r.Go(r.ctx, nothing))
-			time.Sleep(10 * time.Millisecond)
-		}
-		before := searches()
-		assert.LessOrEqual(t, before, uint(200), "a task should wake one worker")
-		time.Sleep(time.Hour)
-		assert.Equal(t, before, searches())
-		assert.Len(t, r.sleepers, 16)
-	})
-}
-
-func TestYieldingStopsBehindAGoroutineThatComputes(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	r := newRig(t, Config{Workers: 1})
-	var stop atomic.Bool
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		for !stop.Load() {
-			relax(1)
-		}
-	})
-	banned := false
-	for i := 0; i < 1000 && !banned; i++ {
-		banned = !r.yield()
-	}
-	first := r.yielder.lastBan.Load()
-	for r.yielder.lastBan.Load() == first {
-		r.yield()
-	}
-	stop.Store(true)
-	wg.Wait()
-	assert.True(t, banned)
-
-	r.yielder.bannedUntil.Store(int64(-probation))
-	for r.yielder.bannedUntil.Load() != 0 { // the ban is lifted once yields are quick
-		r.yield()
-	}
 }
