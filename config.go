@@ -6,12 +6,14 @@ import (
 	"math"
 	"runtime"
 	"time"
+
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/task"
 )
 
 const (
 	maxWorkers   = 1 << 18
 	maxQueueSize = 1 << 24
-	maxDepth     = 100_000 // generations of subtasks, and tasks on one stack
 
 	defaultQueueSize   = 1024
 	defaultIdleTimeout = 10 * time.Second
@@ -25,7 +27,7 @@ type Config struct {
 	Workers int
 
 	// QueueSize is the number of outside tasks of each [Priority] that can
-	// wait for a worker, at most 16,777,216. Zero means 1024.
+	// wait while every worker is busy, at most 16,777,216. Zero means 1024.
 	QueueSize int
 
 	// WhenFull says what becomes of an outside task that finds no room.
@@ -60,37 +62,37 @@ type Config struct {
 // withDefaults checks c and fills in its zero fields.
 func (c Config) withDefaults() (Config, error) {
 	err := cmp.Or(
-		checkRange("Config.Workers", c.Workers, 0, maxWorkers),
-		checkRange("Config.QueueSize", c.QueueSize, 0, maxQueueSize),
-		checkRange("Config.WhenFull", c.WhenFull, Block, CallerRuns),
-		checkRange("Config.Strategy", c.Strategy, WorkStealing, SharedQueue),
-		checkRange("Config.IdleTimeout", c.IdleTimeout, 0, math.MaxInt64),
+		errs.CheckRange("Config.Workers", c.Workers, 0, maxWorkers),
+		errs.CheckRange("Config.QueueSize", c.QueueSize, 0, maxQueueSize),
+		errs.CheckRange("Config.WhenFull", c.WhenFull, 0, fullPolicies-1),
+		errs.CheckRange("Config.Strategy", c.Strategy, WorkStealing, SharedQueue),
+		errs.CheckRange("Config.IdleTimeout", c.IdleTimeout, 0, math.MaxInt64),
 	)
 	c.Workers = cmp.Or(c.Workers, runtime.GOMAXPROCS(0))
 	c.QueueSize = cmp.Or(c.QueueSize, defaultQueueSize)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, defaultIdleTimeout)
 	if err == nil && c.MaxWorkers != 0 {
-		err = checkRange("Config.MaxWorkers", c.MaxWorkers, c.Workers, maxWorkers)
+		err = errs.CheckRange("Config.MaxWorkers", c.MaxWorkers, c.Workers, maxWorkers)
 	}
 	return c, err
 }
 
-// A FullPolicy says what becomes of an outside task that finds the queue full.
-// Inside work, [Pool.TryGo] and [TrySubmit] ignore it.
-type FullPolicy int
-
-const (
-	// Block waits for room, the end of the context, or shutdown. Blocked
-	// submitters are admitted in the order they came.
-	Block FullPolicy = iota
-	// Reject refuses the task with [ErrQueueFull].
-	Reject
-	// DropOldest evicts the oldest queued task of the same priority, whose
-	// outcome is [ErrDropped].
-	DropOldest
-	// CallerRuns runs the task on the submitter's goroutine.
-	CallerRuns
-)
+// hooks adapts c's hooks to package task.
+func (c Config) hooks() task.Hooks {
+	h := task.Hooks{
+		OnError: c.OnError,
+		Panic:   func(value any, stack []byte) error { return &PanicError{value, stack} },
+	}
+	if c.OnError == nil {
+		h.OnError = logError
+	}
+	if c.OnFinish != nil {
+		h.OnFinish = func(ctx context.Context, queued, ran time.Duration, err error) {
+			c.OnFinish(ctx, TaskInfo{Queued: queued, Ran: ran, Err: err})
+		}
+	}
+	return h
+}
 
 // A Strategy says where inside work is queued. The alternatives to
 // WorkStealing exist so that the three designs can be compared.
@@ -129,9 +131,9 @@ func priorityOf(opts []Option) (Priority, error) {
 	for _, opt := range opts {
 		var ok bool
 		if priority, ok = opt.(Priority); !ok {
-			return 0, invalid("an option must be High, Normal or Low")
+			return 0, errs.Invalid("an option must be High, Normal or Low")
 		}
-		if err := checkRange("Priority", priority, Low, High); err != nil {
+		if err := errs.CheckRange("Priority", priority, Low, High); err != nil {
 			return 0, err
 		}
 	}

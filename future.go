@@ -1,44 +1,46 @@
 package magpie
 
-import "context"
+import (
+	"context"
+
+	"github.com/magpie/magpie/internal/task"
+)
 
 // A Future is the result of a task, which may not be ready yet. Futures come
 // from [Submit], [TrySubmit] and [Start]. Their methods may be called from any
 // number of goroutines, any number of times.
 type Future[T any] struct {
-	task  task
+	task  task.Task
 	fn    func(context.Context) (T, error)
 	value T
 }
 
-// futureBody keeps the methods of body out of Future's method set.
+// futureBody keeps the methods of task.Body out of Future's method set.
 type futureBody[T any] Future[T]
 
-func (f *futureBody[T]) run(ctx context.Context) (err error) {
+func (f *futureBody[T]) Run(ctx context.Context) (err error) {
 	f.value, err = f.fn(ctx)
 	return err
 }
 
-func (f *futureBody[T]) ended(*task, outcome) { f.fn = nil }
+func (f *futureBody[T]) Ended(*task.Task, task.Outcome) { f.fn = nil }
 
 func newFuture[T any](p *Pool, fn func(context.Context) (T, error)) *Future[T] {
-	f := &Future[T]{fn: fn}
-	f.task.pool, f.task.body = p, (*futureBody[T])(f)
+	f, host := &Future[T]{fn: fn}, noPool
+	if p.valid() {
+		host = &p.host
+	}
+	f.task.Init(host, (*futureBody[T])(f))
 	return f
 }
 
 // refuse makes f, which nobody else has seen, ready with err.
 func (f *Future[T]) refuse(ctx context.Context, err error) *Future[T] {
-	t := &f.task
-	if !t.pool.valid() {
-		t.pool = noPool
-	}
 	if ctx == nil {
 		ctx = context.Background()
 	}
-	t.bindValues(ctx, generation)
-	f.fn, t.body, t.err = nil, nil, err
-	t.state.Store(uint64(isClaimed | isEnded | isReady))
+	f.fn = nil
+	f.task.Refuse(ctx, err)
 	return f
 }
 
@@ -59,7 +61,7 @@ func (f *Future[T]) refuse(ctx context.Context, err error) *Future[T] {
 // Submit makes one allocation.
 func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error), opts ...Option) *Future[T] {
 	f := newFuture(p, fn)
-	if err := p.submit(ctx, &f.task, fn == nil, opts, false); err != nil {
+	if err := p.submit(ctx, &f.task, fn == nil, opts, queued); err != nil {
 		return f.refuse(ctx, err)
 	}
 	return f
@@ -70,10 +72,27 @@ func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, er
 // [Config.WhenFull] says.
 func TrySubmit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error), opts ...Option) (*Future[T], error) {
 	f := newFuture(p, fn)
-	if err := p.submit(ctx, &f.task, fn == nil, opts, true); err != nil {
+	if err := p.submit(ctx, &f.task, fn == nil, opts, onlyIfRoom); err != nil {
 		return nil, err
 	}
 	return f, nil
+}
+
+// Run calls fn under the pool's limit, and returns what it returns. It is
+// [Submit] and [Future.Wait] in one, except that it never abandons the task: it
+// returns only once that has finished, or is sure never to start.
+//
+// If the pool is below its limit and nothing is queued, fn runs on the calling
+// goroutine, and so on its thread if that is locked. In every other way it is as
+// on a worker: a panic is returned as a [*PanicError]. A runtime.Goexit in fn goes
+// on to end the calling goroutine, once fn's subtasks have stopped.
+func Run[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error), opts ...Option) (T, error) {
+	f := newFuture(p, fn)
+	if err := p.run(ctx, &f.task, fn == nil, opts); err != nil {
+		var zero T
+		return zero, err
+	}
+	return f.value, f.task.Result()
 }
 
 // Wait returns what the task's function returned, once the task and all its
@@ -88,20 +107,25 @@ func TrySubmit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T,
 // Waiting for the context's own task, or an ancestor of it, returns
 // [ErrDeadlock]. Longer cycles of waits are not detected.
 func (f *Future[T]) Wait(ctx context.Context) (T, error) {
-	if err := f.task.wait(ctx); err != nil {
-		var zero T
-		return zero, err
+	var zero T
+	if ctx == nil {
+		return zero, errNilContext
 	}
-	return f.value, f.task.err
+	if !f.task.Ready() {
+		if err := waitFor(ctx, &f.task).Until(ctx); err != nil {
+			return zero, err
+		}
+	}
+	return f.value, f.task.Result()
 }
 
 // Ready reports whether the task has finished, so that Wait would return its
 // outcome at once.
-func (f *Future[T]) Ready() bool { return f.task.is(isReady) }
+func (f *Future[T]) Ready() bool { return f.task.Ready() }
 
 // Done returns a channel that is closed when the future is ready. A task that
 // receives from it holds its worker and helps nobody: inside, prefer Wait.
-func (f *Future[T]) Done() <-chan struct{} { return f.task.whenReady() }
+func (f *Future[T]) Done() <-chan struct{} { return f.task.WhenReady() }
 
 // OnDone arranges for fn to be called once, with the outcome, after the future
 // is ready. If it already is, fn is called before OnDone returns. Otherwise fn
@@ -111,14 +135,14 @@ func (f *Future[T]) Done() <-chan struct{} { return f.task.whenReady() }
 func (f *Future[T]) OnDone(fn func(T, error)) {
 	t := &f.task
 	if err := checkFunc(fn == nil); err != nil {
-		t.pool.report(t.ctx, err)
+		t.Report(err)
 		return
 	}
-	t.onReady(func() { fn(f.value, t.err) })
+	t.OnReady(func() { fn(f.value, t.Result()) })
 }
 
 // Interrupt ends the task's context, and so those of its subtasks, with the
 // cause [ErrInterrupted]. A queued task never starts, and its future is ready
 // at once. A running one carries on until it returns; Interrupt does not wait.
 // It does nothing to a task that has finished.
-func (f *Future[T]) Interrupt() { f.task.interrupt() }
+func (f *Future[T]) Interrupt() { f.task.Interrupt() }

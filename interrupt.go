@@ -5,45 +5,20 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/racy"
+	"github.com/magpie/magpie/internal/task"
 )
 
-// errNeverStarted is the outcome of a task that was interrupted in its queue.
-var errNeverStarted = contextError(interruptedContext)
-
-// cancel passes over t if it has not been claimed, and reports whether it did.
-func (t *task) cancel() bool {
-	if !t.claim() {
-		return false
-	}
-	t.pool.unpopped.Add(1)
-	t.passOver(canceled, cmp.Or(t.inheritedError(), errNeverStarted))
-	return true
-}
-
-// interrupt ends t's context, and t itself if it has not started.
-func (t *task) interrupt() {
-	if t.is(isReady) || t.cancel() {
-		return
-	}
-	if t.pool.aborted.Load() || t.source().Err() != nil {
-		return // the first cause stands
-	}
-	// The count goes up first, so that no subtask finds itself undisturbed
-	// after t's context is seen to have ended. closeContext takes it down.
-	tree := t.needTree()
-	tree.interrupted.Add(1)
-	if !t.addUnless(func(s state) bool { return s&isInterrupted != 0 || s.finished() }, isInterrupted) {
-		tree.interrupted.Add(-1)
-	}
-	racy()
-	if t.is(isInterrupted) {
-		t.cancelReal(ErrInterrupted)
-	}
-}
-
-// noPool is the pool of the tasks that have none: those of Start, and those
-// refused for want of a pool. It has no workers and is never shut down.
-var noPool = &Pool{common: new(worker)}
+// noPool is the host of the tasks that have no pool: those of Start, and those
+// refused for want of one. It has no workers and is never shut down.
+var noPool = func() *task.Host {
+	h, a := new(task.Host), new(task.Account)
+	a.Init(h, nil)
+	h.Init(nil, a, Config{}.hooks())
+	return h
+}()
 
 // Start calls fn on a goroutine of its own and returns its future.
 // [Future.Interrupt] followed by [Future.Wait] stops and joins it.
@@ -53,16 +28,12 @@ var noPool = &Pool{common: new(worker)}
 // future's error and is logged with slog.Default. If ctx has already ended, fn
 // is not called and the future is ready with the context's error.
 func Start[T any](ctx context.Context, fn func(context.Context) (T, error)) *Future[T] {
-	f := newFuture(noPool, fn)
+	f := newFuture(nil, fn)
 	err := cmp.Or(Checkpoint(ctx), checkFunc(fn == nil))
 	if err != nil {
 		return f.refuse(ctx, err)
 	}
-	t := &f.task
-	t.bind(ctx, nil, generation)
-	t.worker = noPool.common
-	t.claim()
-	go t.call()
+	f.task.Spawn(noPool.Locate(ctx).Outside())
 	return f
 }
 
@@ -73,7 +44,7 @@ func Checkpoint(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	return contextError(ctx)
+	return errs.FromContext(ctx)
 }
 
 // Sleep pauses for d and returns nil. If ctx ends first, or has already ended,
@@ -88,7 +59,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	case <-timer.C:
 		return nil
 	case <-ctx.Done():
-		return contextError(ctx)
+		return errs.FromContext(ctx)
 	}
 }
 
@@ -100,7 +71,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 // an error has not used up a Signal: it wakes all the others in its place.
 func WaitCond(ctx context.Context, c *sync.Cond) error {
 	if c == nil || c.L == nil {
-		return invalid("the Cond and its lock must not be nil")
+		return errs.Invalid("the Cond and its lock must not be nil")
 	}
 	if err := Checkpoint(ctx); err != nil {
 		return err
@@ -112,10 +83,23 @@ func WaitCond(ctx context.Context, c *sync.Cond) error {
 		defer c.L.Unlock()
 		c.Broadcast()
 	})
-	racy()
+	racy.Point()
 	c.Wait()
 	if stop() {
 		return nil
 	}
-	return contextError(ctx)
+	return errs.FromContext(ctx)
+}
+
+// Detach returns a context with the values of ctx that never ends and has no
+// deadline. If ctx is inside a pool, so is the result, for as long as its task
+// is unfinished; but what is submitted with it is not that task's subtask, and
+// may outlive it.
+//
+// Detach(nil) is nil, which the call it is passed to refuses with [ErrInvalid].
+func Detach(ctx context.Context) context.Context {
+	if ctx == nil {
+		return nil
+	}
+	return task.Detach(ctx)
 }

@@ -1,53 +1,37 @@
 package magpie
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
+
+	"github.com/magpie/magpie/internal/admit"
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/park"
+	"github.com/magpie/magpie/internal/roster"
+	"github.com/magpie/magpie/internal/seat"
+	"github.com/magpie/magpie/internal/task"
 )
 
 // A Pool runs tasks on a set of worker goroutines. Make one with [New]. Its
 // methods may be called from any number of goroutines.
 type Pool struct {
-	// Fixed by New.
-	config  Config
-	created time.Time
-	common  *worker       // has no goroutine: its deque is everyone's, and volunteers act as it
-	closing chan struct{} // closed when closed is set
-	stopped chan struct{} // closed when the last worker leaves
+	config Config
+	common *local       // belongs to no seat: its deque is everyone's, and volunteers use it
+	size   atomic.Int32 // Config.Workers, or the last Resize; written under mu
+	host   task.Host
+	queue  admit.Queue
+	seats  seat.Set
+	locals roster.Roster[local] // marks those whose deques may hold work
 
-	// Read for every task and seldom written.
-	closed  atomic.Bool              // outside work is refused
-	aborted atomic.Bool              // all work is refused, and nothing more starts
-	size    atomic.Int32             // Config.Workers, or the last Resize; written under mu
-	surplus atomic.Int32             // workers that Resize wants to leave; written under mu
-	blocks  atomic.Pointer[[]*block] // written under mu
-	yielder yielder
-	queue   sharedQueue
+	rejected atomic.Uint64
+	seating  sync.Mutex // makes one step of taking a seat and its first task; see fillSeat
+	_        park.Pad
 
-	// See idle.go.
-	searching atomic.Int32 // workers that are awake and without a task
-	spare     atomic.Int32 // sleepers, and workers that may yet be started; written under mu
-	_         cacheLinePad
-
-	listed atomic.Int32 // deques that are listed in blocks
-	_      cacheLinePad
-
-	visitors  atomic.Int32  // goroutines ending tasks for no worker; see endVisit
-	unqueued  atomic.Uint64 // accepted tasks that no ring or deque has counted
-	unpopped  atomic.Uint32 // tasks cancelled or run unqueued, less stale entries popped from rings
-	rejected  atomic.Uint64
-	discarded atomic.Int64 // by ShutdownNow, and not yet returned by it
-	_         cacheLinePad
-
-	mu       sync.Mutex
-	workers  []*worker // by id: common, the live ones and the retired ones
-	retired  []*worker
-	sleepers []*worker // the most recent last
-	live     int       // workers that have a goroutine
-	drained  bool      // closed, and no task is or will be left
+	mu      sync.Mutex // orders Resize and the end of the drain
+	drained bool
 }
 
 // New starts a pool's workers, which sleep until there is work. They leave only
@@ -57,11 +41,25 @@ func New(config Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{config: config, created: time.Now(), closing: make(chan struct{}), stopped: make(chan struct{})}
-	p.blocks.Store(new([]*block))
-	p.common = p.newWorker()
-	p.common.open.Store(true)
-	p.openLane(Normal)
+	p := &Pool{config: config}
+	p.common = p.newLocal()
+	hooks := config.hooks()
+	hooks.Released = p.stopIfDrained
+	p.host.Init(p.scheduler(), &p.common.account, hooks)
+	p.queue.Init(admit.Config{
+		Host:    &p.host,
+		Size:    config.QueueSize,
+		NewRing: func() admit.Ring { return newRing(config.QueueSize) },
+		Notify:  p.seats.Notify,
+		Spill:   p.common.release,
+	})
+	p.seats.Init(seat.Config{
+		Max:         config.MaxWorkers,
+		IdleTimeout: config.IdleTimeout,
+		NewSeat:     func() *seat.Seat { return &p.newLocal().seat },
+		Work:        func(w *seat.Worker) { (&worker{Worker: w, pool: p}).run() },
+		HasWork:     func() bool { return p.hasWork() || p.queue.HasStaged() },
+	})
 	return p, p.Resize(config.Workers)
 }
 
@@ -87,13 +85,13 @@ func (p *Pool) check(ctx context.Context) error {
 // room, the task is accepted even if ctx has ended. Inside, Go never blocks, and
 // a task can resubmit itself with its own context for ever in constant memory.
 func (p *Pool) Go(ctx context.Context, fn func(context.Context) error, opts ...Option) error {
-	return p.spawn(ctx, fn, opts, false)
+	return p.spawn(ctx, fn, opts, queued)
 }
 
 // TryGo is like [Pool.Go], except that it refuses with [ErrQueueFull] when the
 // queue is full, whatever [Config.WhenFull] says.
 func (p *Pool) TryGo(ctx context.Context, fn func(context.Context) error, opts ...Option) error {
-	return p.spawn(ctx, fn, opts, true)
+	return p.spawn(ctx, fn, opts, onlyIfRoom)
 }
 
 // RunPending runs at most one queued task on the calling goroutine, and reports
@@ -109,19 +107,34 @@ func (p *Pool) TryGo(ctx context.Context, fn func(context.Context) error, opts .
 //
 // RunPending runs nothing on top of 100,000 stacked tasks, or if ctx is nil.
 func (p *Pool) RunPending(ctx context.Context) bool {
-	if p.check(ctx) == nil {
-		w := p.common
-		if caller, _ := p.caller(ctx); caller != nil {
-			w = caller.worker
-		}
-		if w.height() < maxHeight {
-			if e := w.find(w.lentTurns.Load(), true); !e.none() {
-				w.lentTurns.Add(1)
-				w.runNested(p.taskOf(e))
-				return true
-			}
-		}
+	if p.check(ctx) == nil && p.runPending(ctx) {
+		return true
 	}
 	runtime.Gosched()
 	return false
+}
+
+// Resize changes the number of workers, and returns at once. New workers start
+// on queued tasks straight away. Surplus ones first finish the task they took,
+// with all that it waits for; what they had queued goes to the others.
+//
+// In a pool with [Config.MaxWorkers], Resize sets the size that the pool shrinks
+// back to. It returns [ErrInvalid] for a size below 1 or above MaxWorkers, and
+// [ErrShutdown] once shutdown has begun.
+func (p *Pool) Resize(workers int) error {
+	if !p.valid() {
+		return errNilPool
+	}
+	if err := errs.CheckRange("workers", workers, 1, cmp.Or(p.config.MaxWorkers, maxWorkers)); err != nil {
+		return err
+	}
+	defer p.stopIfDrained()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.host.Closed() {
+		return ErrShutdown
+	}
+	p.size.Store(int32(workers))
+	p.seats.Resize(workers)
+	return nil
 }

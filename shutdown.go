@@ -1,23 +1,25 @@
 package magpie
 
+import (
+	"context"
+
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/park"
+	"github.com/magpie/magpie/internal/task"
+)
+
 // Shutdown goes in these steps.
 //
 //  1. Close. Each ring is closed in the word that producers compete for, so an
-//     outside task is either counted as accepted by now, or refused. Blocked
+//     outside task either holds the pool open by now, or is refused. Blocked
 //     submitters are turned away.
 //  2. Abort, for ShutdownNow only. Inside work is refused, under the lock of
 //     the deque, so a task is either queued before the sweep gets there, or
 //     refused. Whoever claims a task from now on discards it. Then the contexts
 //     of running tasks are ended.
-//  3. Drain. Workers carry on as usual. Only an unfinished task can add work
-//     now, so once as many have finished as were accepted, that is for ever.
-//     The last worker to sleep, or the last volunteer to leave, notices.
-//  4. Stop. All workers are told to leave, and the last one closes pool.stopped.
-
-import (
-	"context"
-	"runtime"
-)
+//  3. Drain. Workers carry on as usual, until nothing holds the pool open; see
+//     task.Host. Whoever releases the last hold, or leaves the last seat, notices.
+//  4. Stop. Every seat is retired, and the last worker to leave says so.
 
 // Shutdown stops the pool gracefully. It closes [Pool.Closing], refuses outside
 // work with [ErrShutdown], and releases blocked submitters with the same. Inside
@@ -51,141 +53,83 @@ func (p *Pool) ShutdownNow(ctx context.Context) (dropped int, err error) {
 	}
 	p.abort()
 	err = p.awaitStop(ctx)
-	return int(p.discarded.Swap(0)), err
+	return p.host.TakeDiscarded(), err
 }
 
 // Closing returns a channel that is closed when either shutdown begins. A task
 // that loops or resubmits itself should watch it, or Shutdown will wait for ever.
 func (p *Pool) Closing() <-chan struct{} {
 	if !p.valid() {
-		return closedChannel
+		return task.Closed
 	}
-	return p.closing
+	return p.host.Closing()
 }
 
 func (p *Pool) close() {
-	p.mu.Lock()
-	if !p.closed.Load() {
-		for l := range p.queue.each {
-			l.ring.close()
-		}
-		p.closed.Store(true)
-		close(p.closing)
-	}
-	p.mu.Unlock()
-	for l := range p.queue.each {
-		l.admit()
-	}
-	p.checkDrained()
+	p.queue.Close()
+	p.host.Close()
+	p.stopIfDrained()
 }
 
 func (p *Pool) abort() {
-	p.visitors.Add(1)
-	defer p.endVisit()
 	p.close()
-	p.aborted.Store(true)
+	p.host.Abort()
 
 	// Claim everything first: an interrupted task would free its worker.
-	var queued []*task
-	for l := range p.queue.each {
-		for !l.ring.empty() {
-			if e := l.take(); !e.none() {
-				queued = append(queued, p.taskOf(e))
-			} else {
-				runtime.Gosched() // a producer is still writing
-			}
+	var queued []*task.Task
+	a, locals := p.host.Common(), p.locals.All()
+	p.queue.Flush()
+	for stall := park.Stall(0); ; {
+		if e := p.queue.Take(a); !e.None() {
+			queued = append(queued, e.NeedTask(&p.host))
+		} else if tally := p.queue.Tally(); tally.Pushed == tally.Popped {
+			break
+		} else {
+			stall.Wait() // a producer is still writing
 		}
 	}
-	p.mu.Lock()
-	workers := p.workers
-	p.mu.Unlock()
-	for _, w := range workers {
-		for t := w.takeOldest(); t != nil; t = w.takeOldest() {
+	for _, l := range locals {
+		for t := l.takeOldest(a); t != nil; t = l.takeOldest(a) {
 			queued = append(queued, t)
 		}
 	}
-	var cancellers []*canceller
-	for _, w := range workers {
-		cancellers = w.cancellers.appendTo(cancellers)
-	}
-	defer each(queued, p.common.runNested) // which now discards them
-	each(cancellers, func(c *canceller) { c.cancel(ErrShutdown) })
+	defer task.Each(queued, func(t *task.Task) { t.Skip(a, task.Discarded, ErrShutdown) })
+	task.Each(locals, func(l *local) { l.account.CancelAll() })
 }
 
 func (p *Pool) awaitStop(ctx context.Context) error {
-	if caller, _ := p.caller(ctx); caller != nil {
+	if p.host.Locate(ctx).Caller != nil {
 		return ErrDeadlock
 	}
 	select {
-	case <-p.stopped:
+	case <-p.seats.Stopped():
 	case <-ctx.Done():
 		select {
-		case <-p.stopped:
+		case <-p.seats.Stopped():
 		default:
-			return contextError(ctx)
+			return errs.FromContext(ctx)
 		}
 	}
 	return nil
 }
 
-// beginVisit adds a visitor and returns true, unless the pool is closed.
-func (p *Pool) beginVisit() bool {
-	if p.visitors.Add(1); p.closed.Load() {
-		p.endVisit()
-		return false
+// stopIfDrained sends the workers home if the pool is closed and nothing holds it open.
+func (p *Pool) stopIfDrained() {
+	if !p.host.Closed() || p.seats.Busy() {
+		return
 	}
-	return true
-}
-
-// endVisit undoes p.visitors.Add(1). A task is counted as finished before its
-// hook and callbacks run, so a goroutine that is neither a worker nor counted in
-// a worker's height must be a visitor while it ends one, or shutdown could return
-// before they have.
-func (p *Pool) endVisit() {
-	if p.visitors.Add(-1) == 0 {
-		p.checkDrained()
-	}
-}
-
-// checkDrained tells the workers to leave if the pool is closed and at rest.
-func (p *Pool) checkDrained() {
-	if p.closed.Load() {
-		p.stopIfAtRest()
-	}
-}
-
-func (p *Pool) stopIfAtRest() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.drained || len(p.sleepers) < p.live || p.visitors.Load() > 0 {
-		return
+	var holds uint64
+	for _, l := range p.locals.All() {
+		holds -= l.account.Released()
 	}
-	if s := p.tally(); s.Accepted != s.Succeeded+s.Failed+s.Canceled+s.Dropped {
-		return
+	for _, l := range p.locals.All() {
+		holds += l.account.Held()
 	}
-	for _, w := range p.workers {
-		if w.height() > 0 {
-			return
-		}
+	if holds+p.queue.Tally().Pushed == 0 && !p.drained {
+		p.drained = true
+		p.host.Stop()
+		p.seats.Stop()
 	}
-	if p.visitors.Load() > 0 { // came since the first look, and ended the last task
-		return
-	}
-	p.drained = true
-	for len(p.sleepers) > 0 {
-		w := p.sleepers[0]
-		p.removeSleeper(w)
-		w.alarm <- false
-	}
-}
-
-// leave is the last act of a worker of a drained pool. It returns false.
-func (w *worker) leave() bool {
-	p := w.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.live--; p.live == 0 {
-		close(p.stopped)
-	}
-	return false
 }

@@ -1,188 +1,147 @@
 package magpie
 
-// Each worker has a deque of inside work, behind a lock. The lock is not only
-// for thieves: any goroutine may hold a task's context, and so push to, or take
-// from, the deque of that task's worker.
-//
-// A deque that may hold work is listed in a bitmap, so a thief need not visit
-// ten thousand empty ones. The first push lists it and only a search that finds
-// it empty takes it off, so a busy worker writes nothing that others share.
-
 import (
-	"errors"
-	"iter"
 	"math"
-	"math/bits"
-	"runtime"
+	"sync"
 	"sync/atomic"
+
+	"github.com/magpie/magpie/internal/admit"
+	"github.com/magpie/magpie/internal/park"
+	"github.com/magpie/magpie/internal/racy"
+	"github.com/magpie/magpie/internal/seat"
+	"github.com/magpie/magpie/internal/task"
 )
 
-const blockSize = 64
+// Each seat has a deque of inside work, behind a lock. The lock is not only for
+// thieves: any goroutine may hold a task's context, and so push to, or take from,
+// the deque of that task's seat.
+//
+// A deque that may hold work is marked in the pool's roster. The first push marks
+// it and only a look that finds it empty unmarks it, so a busy worker writes
+// nothing that others share.
 
-// A block is the part of the bitmap for blockSize workers.
-type block struct {
-	listed  atomic.Uint64
-	_       cacheLinePad
-	workers [blockSize]*worker // each is set before its bit first is
+// A local is all that the pool keeps for one seat. It outlives the seat's
+// retirement, since tasks may still refer to it and the seat may be used again.
+type local struct {
+	// Fixed by newLocal.
+	pool *Pool
+	id   uint
+	home *local // whose deque takes this seat's inside work: its own, or the common one
+
+	seat    seat.Seat
+	handed  admit.Entry // by fillSeat, to the worker that takes the seat next
+	stage   admit.Stage
+	account task.Account
+	turns   atomic.Uint32 // tasks that RunPending has found
+	stolen  atomic.Uint64
+
+	mu       sync.Mutex
+	deque    deque       // guarded by mu
+	accepted uint64      // guarded by mu
+	marked   atomic.Bool // written under mu
+	_        park.Pad
 }
 
-// errOutside says that the caller's task finished just now, so that the call is
-// an outside one after all. It never reaches users.
-var errOutside = errors.New("magpie: caller has finished")
+func (p *Pool) newLocal() *local {
+	l := &local{pool: p}
+	l.home, l.seat.Owner = l, l
+	l.account.Init(&p.host, l)
+	if p.config.Strategy == SharedQueue && p.common != nil {
+		l.home = p.common
+	}
+	l.id = p.locals.Add(l)
+	return l
+}
 
-// accept counts a new inside task on behalf of caller, and queues it unless it
-// is nil. If parent is not nil, it adopts the task.
-//
-// Checking and counting under the lock is what keeps shutdown, which reads the
-// count under the same lock, from missing a task.
-func (w *worker) accept(t, caller, parent *task) error {
-	home := w.home
-	home.mu.Lock()
-	switch {
-	case w.pool.aborted.Load():
-		home.mu.Unlock()
+func localOf(a *task.Account) *local { return a.Owner.(*local) }
+
+// accept counts a new inside task, and queues it unless it is nil.
+func (l *local) accept(t *task.Task) error {
+	l.mu.Lock()
+	if l.pool.host.Aborted() {
+		l.mu.Unlock()
 		return ErrShutdown
-	case parent != nil && !parent.adopt(), parent == nil && caller.load().finished():
-		home.mu.Unlock()
-		return errOutside
 	}
-	home.accepted++
-	if t == nil {
-		home.mu.Unlock()
-		return nil
+	if l.accepted++; t == nil {
+		l.mu.Unlock()
+	} else {
+		l.pushAndUnlock(t)
 	}
-	home.pushAndUnlock(t)
 	return nil
 }
 
-// requeue queues a task that is accepted elsewhere.
-func (w *worker) requeue(t *task) {
-	w.home.mu.Lock()
-	w.home.pushAndUnlock(t)
+// release queues a task that has been accepted before.
+func (l *local) release(t *task.Task) {
+	l.mu.Lock()
+	l.pushAndUnlock(t)
 }
 
-func (w *worker) pushAndUnlock(t *task) {
-	w.deque.push(t)
-	if !w.listed.Load() {
-		w.listed.Store(true)
-		w.block.listed.Or(w.bit())
-		w.pool.listed.Add(1)
+func (l *local) pushAndUnlock(t *task.Task) {
+	if l.deque.push(t); !l.marked.Load() {
+		l.marked.Store(true)
+		l.pool.locals.Mark(l.id)
 	}
-	w.mu.Unlock()
-	racy()
-	if w.open.Load() {
-		w.pool.notify()
-	} else {
-		w.wakeIfAsleep()
+	l.mu.Unlock()
+	if racy.Point(); l.open() {
+		l.pool.seats.Notify()
 	}
-	t.alertHelpers()
+	t.AlertWatchers()
 }
 
-func (w *worker) bit() uint64 { return 1 << (w.id % blockSize) }
+// open reports whether workers in other seats may take from l's deque.
+func (l *local) open() bool { return l.pool.config.Strategy != LocalQueues || l.seat.Vacant() }
 
-// takeNewest claims the newest task in w's deque; see deque.takeNewest.
-// Most calls find the deque unlisted, so that part is small enough to inline.
-func (w *worker) takeNewest(kin *lineage) (t *task) {
-	if w.listed.Load() {
-		t = w.lockAndTakeNewest(kin)
-	}
-	return t
-}
-
-func (w *worker) lockAndTakeNewest(kin *lineage) *task {
-	w.mu.Lock()
-	t := w.deque.takeNewest(kin)
-	w.mu.Unlock()
-	return t
-}
-
-// takeOldest claims the oldest task in w's deque.
-func (w *worker) takeOldest() *task {
-	w.lockAsThief()
-	defer w.mu.Unlock()
-	if !w.stillListed() {
-		return nil
-	}
-	return w.deque.takeOldest()
-}
-
-// search claims a descendant of kin's root from w's deque. A long search lets go
-// of the lock as it goes, and ends once the root is ready, so that all it costs
-// is time that the waiter would have slept.
-func (w *worker) search(kin *lineage) (t *task) {
-	for left := uint32(math.MaxUint32); ; runtime.Gosched() {
-		w.lockAsThief()
-		t, left = w.deque.takeUnder(kin, left)
-		w.stillListed()
-		w.mu.Unlock()
-		if left == 0 || kin.root.is(isReady) {
+// takeNewest claims the newest task in l's deque. If kin is not nil, it does so
+// only if kin includes that task's parent.
+func (l *local) takeNewest(a *task.Account, kin *task.Lineage) *task.Task {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for t := l.deque.newest(); t != nil && (kin == nil || kin.Includes(t.Parent())); t = l.deque.newest() {
+		if t.Claim(a) {
+			l.deque.newest() // drops the entry
 			return t
 		}
 	}
-}
-
-func (w *worker) lockAsThief() {
-	if !w.mu.TryLock() {
-		relax(thiefPause) // a deque this busy holds tiny tasks, which its owner runs faster alone
-		w.mu.Lock()
+	if kin == nil {
+		l.oldest() // unmarks the deque
 	}
+	return nil
 }
 
-func (w *worker) hasQueued() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.stillListed()
-}
-
-// stillListed reports whether w's deque holds work, and takes it off the list
-// if not. The caller holds the lock.
-func (w *worker) stillListed() bool {
-	if w.listed.Load() && w.deque.empty() {
-		w.listed.Store(false)
-		w.block.listed.And(^w.bit())
-		w.pool.listed.Add(-1)
-	}
-	return w.listed.Load()
-}
-
-// listedFrom yields the workers whose deques may hold work, in order of id,
-// starting at from and going round.
-func (p *Pool) listedFrom(from uint) iter.Seq[*worker] {
-	return func(yield func(*worker) bool) {
-		if p.listed.Load() == 0 {
-			return
-		}
-		blocks := *p.blocks.Load()
-		n := uint(len(blocks))
-		early := uint64(1)<<(from%blockSize) - 1
-		for i := uint(0); i <= n; i++ {
-			b := blocks[(from/blockSize+i)%n]
-			listed := b.listed.Load()
-			switch i {
-			case 0:
-				listed &^= early
-			case n:
-				listed &= early
-			}
-			for ; listed != 0; listed &= listed - 1 {
-				if !yield(b.workers[bits.TrailingZeros64(listed)]) {
-					return
-				}
-			}
+// takeOldest claims the oldest task in l's deque.
+func (l *local) takeOldest(a *task.Account) *task.Task {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for t := l.oldest(); t != nil; t = l.oldest() {
+		if t.Claim(a) {
+			l.deque.oldest() // drops the entry
+			return t
 		}
 	}
+	return nil
 }
 
-// steal claims the oldest task of the first deque that has one, starting skip
-// places beyond w's neighbour. A volunteer may take from any deque.
-func (w *worker) steal(skip uint, volunteer bool) *task {
-	for victim := range w.pool.listedFrom(w.id + 1 + skip) {
-		if !volunteer && !w.mayTakeFrom(victim) {
+// oldest returns the oldest task in l's deque, or unmarks it. The caller holds the lock.
+func (l *local) oldest() *task.Task {
+	t := l.deque.oldest()
+	if t == nil && l.marked.Load() {
+		l.marked.Store(false)
+		l.pool.locals.Unmark(l.id)
+	}
+	return t
+}
+
+// steal claims the oldest task of the first other deque that has one, starting skip
+// places beyond l's neighbour. A volunteer may take from any deque.
+func (l *local) steal(skip uint, volunteer bool) *task.Task {
+	p := l.pool
+	for victim := range p.locals.MarkedFrom(l.id + 1 + skip) {
+		if victim == l.home || !volunteer && !victim.open() {
 			continue
 		}
-		if t := victim.takeOldest(); t != nil {
-			if !volunteer && victim != w && victim != w.pool.common {
-				w.stolen.Add(1)
+		if t := victim.takeOldest(&l.account); t != nil {
+			if !volunteer && victim != p.common && p.config.Strategy == WorkStealing {
+				l.stolen.Add(1)
 			}
 			return t
 		}
@@ -190,24 +149,33 @@ func (w *worker) steal(skip uint, volunteer bool) *task {
 	return nil
 }
 
-func (w *worker) mayTakeFrom(victim *worker) bool { return victim == w || victim.open.Load() }
-
-// takeUnder claims a queued descendant of kin's root, wherever it is; see task.help.
-func (w *worker) takeUnder(kin *lineage, claimKnown func() *task) *task {
-	if !kin.root.load().hasSubtasks() {
-		return nil
-	}
-	if t := w.home.takeNewest(kin); t != nil {
-		return t
-	}
-	if claimKnown != nil {
-		if t := claimKnown(); t != nil {
-			return t
+// canSteal reports whether a worker that has no seat yet would find work in a deque.
+func (p *Pool) canSteal() bool {
+	for l := range p.locals.MarkedFrom(0) {
+		if l.open() {
+			l.mu.Lock()
+			t := l.oldest()
+			if l.mu.Unlock(); t != nil {
+				return true
+			}
 		}
 	}
-	for victim := range w.pool.listedFrom(w.id + 1) {
-		if t := victim.search(kin); t != nil {
-			return t
+	return false
+}
+
+// search returns some queued tasks whose parent kin includes, from the first deque
+// that has one. It ends early once the ancestor is ready, so all that a long search
+// costs is time that the waiter would have slept.
+func (l *local) search(kin *task.Lineage) []*task.Task {
+	for victim := range l.pool.locals.MarkedFrom(l.id + 1) {
+		s := search{kin: kin, left: math.MaxUint32, limit: math.MaxInt}
+		for more := true; more && !kin.Ancestor().Ready(); {
+			victim.mu.Lock()
+			more = victim.oldest() != nil && victim.deque.search(&s)
+			victim.mu.Unlock()
+		}
+		if len(s.found) > 0 {
+			return s.found
 		}
 	}
 	return nil

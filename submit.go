@@ -1,111 +1,101 @@
 package magpie
 
-// This file routes a new task: to the caller's worker if the call is inside,
-// and to the shared queue if it is not.
+import (
+	"cmp"
+	"context"
 
-import "context"
+	"github.com/magpie/magpie/internal/admit"
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/task"
+)
 
-// A goFunc is the body of a task of Go.
-type goFunc func(context.Context) error
+// This file is the path by which a task is admitted: to the deque of the caller's
+// seat if the call is inside, and to the shared queue if it is not.
 
-func (fn goFunc) run(ctx context.Context) error { return fn(ctx) }
+// A mode is how a call wants its task admitted.
+type mode int
 
-// ended reports t's error, unless crash already has or ShutdownNow will count it.
-func (goFunc) ended(t *task, o outcome) {
-	if o == failed || o == evicted {
-		t.pool.report(t, t.err)
-	}
-}
-
-func (p *Pool) newGoTask(ctx context.Context, fn goFunc) *task {
-	t := &task{pool: p, body: fn}
-	t.bindValues(ctx, generation)
-	return t
-}
-
-// isPlain reports whether a submission is valid and has no options. It lets the
-// usual kind do without a call of checkSubmission.
-func (p *Pool) isPlain(ctx context.Context, nilFunc bool, opts []Option) bool {
-	return p.valid() && ctx != nil && !nilFunc && len(opts) == 0
-}
+const (
+	queued     mode = iota // with Config.WhenFull if there is no room
+	onlyIfRoom             // or else refused
+	onCaller               // if it can have a seat at once, and otherwise queued
+)
 
 // checkSubmission checks the arguments, and returns the priority.
 func (p *Pool) checkSubmission(ctx context.Context, nilFunc bool, opts []Option) (Priority, error) {
-	if err := p.check(ctx); err != nil {
-		return 0, err
-	}
-	if nilFunc {
-		return 0, checkFunc(nilFunc)
+	if !p.valid() || ctx == nil || nilFunc {
+		return 0, cmp.Or(p.check(ctx), errNilFunc)
 	}
 	return priorityOf(opts)
 }
 
-// policy returns what a submission does about a full queue.
-func (p *Pool) policy(try bool) FullPolicy {
-	if try {
-		return Reject
+// spawn is Go and TryGo.
+func (p *Pool) spawn(ctx context.Context, fn task.Func, opts []Option, m mode) error {
+	priority, err := p.checkSubmission(ctx, fn == nil, opts)
+	for retry := err == nil; retry; retry = err == errs.ErrRetry {
+		e, caller := admit.Entry{Ctx: ctx, Fn: fn}, p.host.Locate(ctx).Caller
+		if caller != nil || p.host.Timed() {
+			e = admit.Entry{Task: p.host.NewOutliving(ctx, fn)}
+			e.Task.StartClock()
+		}
+		err = p.admit(ctx, e, caller, priority, m)
 	}
-	return p.config.WhenFull
+	return p.refuse(err)
 }
 
-// spawn is Go and TryGo.
-func (p *Pool) spawn(ctx context.Context, fn goFunc, opts []Option, try bool) (err error) {
-	priority := Normal
-	if !p.isPlain(ctx, fn == nil, opts) {
-		if priority, err = p.checkSubmission(ctx, fn == nil, opts); err != nil {
-			return p.refusal(err)
+// submit is Submit and TrySubmit, and the first half of Run.
+func (p *Pool) submit(ctx context.Context, t *task.Task, nilFunc bool, opts []Option, m mode) error {
+	priority, err := p.checkSubmission(ctx, nilFunc, opts)
+	t.StartClock()
+	for retry := err == nil; retry; retry = err == errs.ErrRetry {
+		at := p.host.Locate(ctx)
+		if ctx.Err() != nil {
+			return p.refuse(errs.FromContext(ctx))
+		}
+		t.Bind(at)
+		err = p.admit(ctx, admit.Entry{Task: t}, at.Caller, priority, m)
+	}
+	return p.refuse(err)
+}
+
+// admit accepts or refuses a bound task. The caller is nil outside.
+func (p *Pool) admit(ctx context.Context, e admit.Entry, caller *task.Task, priority Priority, m mode) error {
+	if m == onCaller {
+		if tried, err := p.runOnCaller(e.Task, caller); tried {
+			return err
 		}
 	}
-	e := entry{ctx, fn}
-	if caller, _ := p.caller(ctx); caller != nil || p.config.OnFinish != nil {
-		t := p.newGoTask(ctx, fn)
-		t.startClock()
-		if caller != nil {
-			if err := caller.worker.accept(t, caller, nil); err != errOutside {
-				return p.refusal(err)
+	if caller != nil {
+		err := e.Task.Attach(caller, caller.Account())
+		if err == nil {
+			if err = p.offer(e, caller, priority); err != nil {
+				e.Task.Withdraw(func() {})
 			}
 		}
-		e = t.entry()
+		return err
 	}
-	return p.refusal(p.enqueue(ctx, e, priority, p.policy(try)))
+	if err := p.offer(e, nil, priority); err != ErrQueueFull {
+		return err
+	}
+	policy := p.config.WhenFull
+	if m == onlyIfRoom {
+		policy = Reject
+	}
+	return p.overflow(ctx, p.lane(priority), e, policy, func(err error) error { return err })
 }
 
-// submit is Submit and TrySubmit.
-func (p *Pool) submit(ctx context.Context, t *task, nilFunc bool, opts []Option, try bool) (err error) {
-	priority := Normal
-	if !p.isPlain(ctx, nilFunc, opts) {
-		if priority, err = p.checkSubmission(ctx, nilFunc, opts); err != nil {
-			return p.refusal(err)
-		}
+// offer is the step of admit that queues a task, if there is room.
+func (p *Pool) offer(e admit.Entry, caller *task.Task, priority Priority) error {
+	if caller != nil {
+		return localOf(caller.Account()).home.accept(e.Task)
 	}
-	t.startClock()
-	for {
-		caller, parent := p.caller(ctx)
-		if ctx.Err() != nil {
-			return p.refusal(contextError(ctx))
-		}
-		t.bind(ctx, parent, generation)
-		if caller == nil {
-			return p.refusal(p.enqueue(ctx, t.entry(), priority, p.policy(try)))
-		}
-		if t.tooDeep() {
-			return p.refusal(ErrTooDeep)
-		}
-		racy()
-		if err := caller.worker.accept(t, caller, parent); err != errOutside {
-			return p.refusal(err)
-		}
-	}
+	return p.lane(priority).Push(e)
 }
 
-// submitBody is Submit for the package's own kinds of future.
-func (p *Pool) submitBody(ctx context.Context, t *task, b body) error {
-	t.pool, t.body = p, b
-	return p.submit(ctx, t, false, nil, false)
-}
+func (p *Pool) lane(priority Priority) *admit.Lane { return p.queue.Lane(admit.Normal - int(priority)) }
 
-// refusal counts err, unless it is nil, and returns it.
-func (p *Pool) refusal(err error) error {
+// refuse counts err, unless it is nil, and returns it.
+func (p *Pool) refuse(err error) error {
 	if err != nil && p.valid() {
 		p.rejected.Add(1)
 	}

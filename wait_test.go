@@ -159,36 +159,35 @@ func TestSleepingWaiterIgnoresItsCousins(t *testing.T) {
 		top := make(chan context.Context, 1)
 		r.do(r.ctx, func(ctx context.Context) { top <- ctx; <-hold.c })
 		ctx := <-top
-		busy := r.occupy(2)
+		waitFor := make(chan *magpie.Future[int])
+		for range 2 {
+			r.do(r.ctx, func(ctx context.Context) { _ = errOf(ctx, <-waitFor) })
+		}
+		synctest.Wait()
 		sibling := func(name string) *magpie.Future[int] {
 			f := r.do(ctx, func(ctx context.Context) {
 				for range step {
 					r.submit(ctx, ran.adding(name))
 				}
 			})
-			go func() { _ = errOf(ctx, f) }() // a volunteer runs it
+			go r.RunPending(r.ctx) // a volunteer runs it
 			synctest.Wait()
 			return f
 		}
 		a, b := sibling("a"), sibling("b")
-		waitFor := func(f *magpie.Future[int]) {
-			go func() { _ = errOf(ctx, f) }()
-			synctest.Wait()
-		}
 		rounds := func() {
 			for range 4 {
 				step <- struct{}{}
 				synctest.Wait()
 			}
 		}
-		waitFor(a)
+		waitFor <- a
 		rounds()
 		assert.Equal(t, []string{"a", "a"}, ran.all())
-		waitFor(b) // b has learnt that nobody watches it, which no longer holds
+		waitFor <- b // b has learnt that nobody watches it, which no longer holds
 		rounds()
 		assert.Len(t, ran.all(), 8)
 		close(step)
-		busy.open()
 	})
 }
 

@@ -1,10 +1,21 @@
 package magpie
 
 import (
-	"math"
-	"sync"
-	"sync/atomic"
+	"github.com/magpie/magpie/internal/admit"
+	"github.com/magpie/magpie/internal/park"
+	"github.com/magpie/magpie/internal/seat"
+	"github.com/magpie/magpie/internal/task"
 )
+
+// A worker is a goroutine that runs tasks for as long as it has a seat and can find
+// one. Then it leaves the seat, searches for a moment, and sleeps.
+type worker struct {
+	*seat.Worker
+	pool   *Pool
+	local  *local // of its seat; nil while it has none
+	turns  uint32 // tasks that it has found
+	lights task.Lights
+}
 
 // run is the life of a worker.
 func (w *worker) run() {
@@ -14,138 +25,147 @@ func (w *worker) run() {
 			go w.run()
 		}
 	}()
-	for !w.dismissed() {
-		e := w.find(w.turns, false)
-		if e.none() {
-			if !w.idle() {
-				break
-			}
-			continue
+	for e := (admit.Entry{}); !left; w.turns++ {
+		streaming := e.Fn != nil
+		if e = (admit.Entry{}); w.local != nil && !w.pool.seats.Shrinking() {
+			e = w.local.find(w.turns, false)
 		}
-		if w.searching {
-			w.stopSearching()
+		if e.None() {
+			e = w.search(streaming)
 		}
-		w.turns++
-		w.spinner.streaming = e.fn != nil
-		if e.fn != nil && !w.pool.aborted.Load() {
-			w.runLight(e)
-		} else {
-			w.pool.taskOf(e).start(w)
+		switch {
+		case e.Task != nil:
+			e.Task.Start(&w.local.account)
+		case e.Fn != nil:
+			w.lights.Run(e.Ctx, e.Fn, &w.local.account)
+		default:
+			left = true
 		}
 	}
-	left = true
 }
 
-// find claims a task: the newest in w's own deque, whose data is likely still
-// in the cache; or else the oldest outside task; or else the oldest in another's
+// find claims a task: the newest in l's own deque, whose data is likely still in
+// the cache; or else the oldest outside task; or else the oldest in another's
 // deque, which is likely the largest piece of its work.
 //
-// That order alone could starve all but the first, so in every round each of
-// the others has one turn at the front.
-func (w *worker) find(turn uint32, volunteer bool) (e entry) {
+// That order alone could starve all but the first, so in every round each of the
+// others has one turn at the front.
+func (l *local) find(turn uint32, volunteer bool) (e admit.Entry) {
 	const round = 64
+	p, a := l.pool, &l.account
 	switch turn % round {
 	case round - 3:
-		e = w.pool.queue.take()
+		p.queue.Flush()
+		e = p.queue.Take(a)
 	case round - 2:
-		e = w.home.takeOldest().entry()
+		e.Task = l.home.takeOldest(a)
 	case round - 1:
-		e = w.steal(uint(turn/round), volunteer).entry()
+		e.Task = l.steal(uint(turn/round), volunteer)
 	}
-	if e.none() {
-		e = w.home.takeNewest(nil).entry()
+	if e.None() && l.home.marked.Load() {
+		e.Task = l.home.takeNewest(a, nil)
 	}
-	if e.none() {
-		if l := w.pool.queue.sole.Load(); l != nil {
-			e = l.take() // spares most pools a call
-		} else {
-			e = w.pool.queue.take()
+	if e.None() {
+		e = p.queue.Take(a)
+	}
+	if e.None() && (volunteer || p.locals.AnyMarked()) {
+		p.queue.Flush() // staged work goes before stolen work too
+		if e = p.queue.Take(a); e.None() {
+			e.Task = l.steal(0, volunteer)
 		}
-	}
-	if e.none() {
-		e = w.steal(0, volunteer).entry()
 	}
 	return e
 }
 
-// The limits on a worker's height. The task at the bottom of a stack is not counted in it.
+// The pauses of a search, in steps of park.Pause.
 const (
-	maxHeight     = maxDepth - 1
-	noHeightLimit = math.MaxInt32
+	streamPause = 10 // lets a producer get ahead, or each slot would cross cores while it is being written
+	stagePause  = 64 // lets the caller that staged some members come and run them
 )
 
-// worker.nested holds two counts, so that a wait updates both at once.
-const (
-	oneHigher  = 1       // tasks running on top of a waiter or a volunteer
-	oneClaimed = 1 << 32 // tasks that waiters claimed behind a queue's back; wraps around
-)
-
-func (w *worker) height() int32 { return int32(w.nested.Load()) }
-
-// runNested runs a claimed task on top of a waiter or a volunteer.
-func (w *worker) runNested(t *task) { w.runCounting(t, oneHigher) }
-
-func (w *worker) runCounting(t *task, counts int64) {
-	w.nested.Add(counts)
-	defer func() {
-		if int32(w.nested.Add(-oneHigher)) == 0 {
-			w.pool.checkDrained()
+// search returns a task, with w in a seat for it, or none if w has left the pool.
+// If streaming, its last task came from an outside Go, so more may follow.
+func (w *worker) search(streaming bool) admit.Entry {
+	p, spin, steps := w.pool, true, 1
+	if l := w.local; l != nil {
+		// A goroutine that w has woken is waiting for w's processor.
+		spin, w.local = !l.account.Woke(), nil
+		w.StartSearching()
+		p.leave(l)
+	}
+	if streaming {
+		steps = streamPause
+	}
+	for ; ; spin, steps = true, 1 {
+		for spin = spin && (!streaming || w.Spin(steps)); ; {
+			if e := w.sit(); !e.None() {
+				w.StopSearching()
+				return e
+			}
+			if p.queue.FlushSeen() {
+				for i := 0; i < stagePause && !p.hasWork(); i++ {
+					park.Pause(1)
+				}
+			}
+			if !spin || !w.Spin(steps) {
+				break
+			}
 		}
-	}()
-	t.start(w)
+		w.lights, streaming = task.Lights{}, false // or their neighbours' values stay alive
+		if !w.Sleep() {
+			return admit.Entry{}
+		}
+	}
 }
 
-// A worker is a deque, counters, and usually a goroutine. When the goroutine
-// leaves, the rest stays: tasks may still refer to it, and a later goroutine
-// may take it over.
-type worker struct {
-	// Fixed by newWorker.
-	pool  *Pool
-	id    uint
-	block *block
-	home  *worker   // whose deque takes w's inside work: w, or common under SharedQueue
-	alarm chan bool // wakes the goroutine: true to search, false to leave
-
-	// Any goroutine with the context of one of w's tasks may touch these.
-	mu         sync.Mutex
-	deque      deque       // guarded by mu
-	accepted   uint64      // guarded by mu
-	listed     atomic.Bool // mirrors w's bit in block; written under mu
-	open       atomic.Bool // other workers may take from the deque
-	nested     atomic.Int64
-	lentTurns  atomic.Uint32 // like turns, for RunPending
-	lightsDone atomic.Uint64 // see hasTask
-	stolen     atomic.Uint64
-	outcomes   [noOutcome]atomic.Uint64
-	cancellers cancellerList
-
-	asleep atomic.Bool // in pool.sleepers, at index bed; written under the pool's lock
-	bed    int
-
-	// Only the goroutine touches these.
-	turns      uint32 // tasks that it has found
-	searching  bool   // counted in pool.searching
-	spinner    spinner
-	lights     []light // allocated and not yet used
-	lightBatch int     // how many were allocated last
-
-	_ cacheLinePad
+// sit takes a seat and a task for it, or neither.
+func (w *worker) sit() (e admit.Entry) {
+	p := w.pool
+	if s := w.TakeHanded(); s != nil {
+		w.local = s.Owner.(*local)
+		e, w.local.handed = w.local.handed, e
+		return e
+	}
+	if !p.hasWork() {
+		return e
+	}
+	p.seating.Lock()
+	defer p.seating.Unlock()
+	if l := p.takeSeat(); l != nil {
+		if e = l.find(w.turns, false); e.None() {
+			p.leave(l)
+		} else {
+			w.local = l
+		}
+	}
+	return e
 }
 
-// newWorker adds a worker without a goroutine. The caller holds the lock.
-func (p *Pool) newWorker() *worker {
-	w := &worker{pool: p, id: uint(len(p.workers)), alarm: make(chan bool, 1)}
-	w.home = w
-	if p.config.Strategy == SharedQueue && p.common != nil {
-		w.home = p.common
+// fillSeat does for a worker that has not woken yet what sit would, so that a free
+// seat counts as room in the queue. If it returns false, every seat has had a task
+// out of the queues: the lock excludes a worker that is half-way through sit.
+func (p *Pool) fillSeat() bool {
+	p.seating.Lock()
+	defer p.seating.Unlock()
+	defer p.stopIfDrained()
+	return p.seats.Hand(func(s *seat.Seat) bool {
+		l := s.Owner.(*local)
+		l.handed = p.queue.Take(&l.account)
+		return !l.handed.None()
+	})
+}
+
+// hasWork reports whether a worker that took a seat now would find a task.
+func (p *Pool) hasWork() bool { return p.queue.HasWork() || p.locals.AnyMarked() && p.canSteal() }
+
+func (p *Pool) takeSeat() *local {
+	if s := p.seats.Take(); s != nil {
+		return s.Owner.(*local)
 	}
-	blocks := *p.blocks.Load()
-	if w.id%blockSize == 0 {
-		blocks = append(blocks, new(block))
-		p.blocks.Store(&blocks)
-	}
-	w.block = blocks[w.id/blockSize]
-	w.block.workers[w.id%blockSize] = w
-	p.workers = append(p.workers, w)
-	return w
+	return nil
+}
+
+func (p *Pool) leave(l *local) {
+	p.seats.Leave(&l.seat)
+	p.stopIfDrained()
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/alitto/pond/v2"
@@ -11,6 +12,7 @@ import (
 	"github.com/panjf2000/ants/v2"
 	concpool "github.com/sourcegraph/conc/pool"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/magpie/magpie"
 )
@@ -26,6 +28,8 @@ func futureRows() []row {
 	return append(rows,
 		futureRow("Submit, then Wait: 64 calling", 2, 64, 1),
 		futureRow("Submit, then Wait: 1 calling", 2, 1, 1),
+		runRow(1),
+		runRow(64),
 		row{name: "A future at every fork", unit: "ns/fork", fixed: 29, entrants: []entrant{
 			withMagpie(0, func(ctx context.Context, p *magpie.Pool, n int) float64 {
 				return timeFib(n, func() int {
@@ -114,6 +118,30 @@ func futureRow(name string, workers, callers, batch int) row {
 			}, receive)
 		}},
 	}}
+}
+
+// runRow is the row of one result at a time, with Run in place of Submit and Wait.
+// A semaphore is the floor: it limits the calls, and does nothing else for them.
+func runRow(callers int) row {
+	const workers = 2
+	same := func(v int) int { return v }
+	r := futureRow(fmt.Sprintf("Run: %d calling", callers), workers, callers, 1)
+	r.entrants = append(slices.DeleteFunc(r.entrants, func(e entrant) bool { return e.role == subject }),
+		withMagpie(workers, func(ctx context.Context, p *magpie.Pool, n int) float64 {
+			return batches(n, callers, 1, func(i int) int {
+				return must(magpie.Run(ctx, p, func(context.Context) (int, error) { return 2 * i, nil }))
+			}, same)
+		}),
+		entrant{"semaphore", reference, func(ctx context.Context, n int) float64 {
+			sem := semaphore.NewWeighted(workers)
+			return batches(n, callers, 1, func(i int) int {
+				check(sem.Acquire(ctx, 1))
+				defer sem.Release(1)
+				return 2 * i
+			}, same)
+		}},
+	)
+	return r
 }
 
 // timeFib checks that f returns the nth Fibonacci number, and times its forks.

@@ -95,7 +95,7 @@ func main() {
 }
 
 func allRows() []row {
-	return slices.Concat(flatRows(), futureRows(), loadRows(), parallelRows(), scaleRows())
+	return slices.Concat(flatRows(), futureRows(), loadRows(), busyRows(), parallelRows(), scaleRows())
 }
 
 func race(index int, r row, only *regexp.Regexp, rounds int, runTime time.Duration) result {

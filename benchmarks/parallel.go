@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -19,26 +20,25 @@ import (
 )
 
 func parallelRows() []row {
-	return slices.Concat([]row{groupRow()}, loopRows(), []row{streamRow()}, recurseRows())
+	return slices.Concat([]row{groupRow(4, 1), groupRow(16, 1), groupRow(4, 64), groupRow(16, 64)}, loopRows(), []row{streamRow()}, recurseRows())
 }
 
-func groupRow() row {
-	const callers, members = 64, 16
-	groups := func(n int, run func(out *[members]int)) float64 {
+func groupRow(members, callers int) row {
+	groups := func(n int, run func(out []int)) float64 {
 		rounds := max(n/callers/members, 1)
 		return perOp(rounds*callers*members, func() {
 			together(callers, func() {
 				for range rounds {
-					var out [members]int
-					run(&out)
-					expectDoubled(out[:])
+					out := make([]int, members)
+					run(out)
+					expectDoubled(out)
 				}
 			})
 		})
 	}
 	withErrgroup := func(limit int) entrant {
 		return entrant{"errgroup", rival, func(ctx context.Context, n int) float64 {
-			return groups(n, func(out *[members]int) {
+			return groups(n, func(out []int) {
 				g, _ := errgroup.WithContext(ctx)
 				g.SetLimit(limit)
 				for i := range members {
@@ -48,9 +48,9 @@ func groupRow() row {
 			})
 		}}
 	}
-	return row{name: "Groups of 16, 64 calling", unit: "ns/task", entrants: []entrant{
+	return row{name: fmt.Sprintf("Groups of %d, %d calling", members, callers), unit: "ns/task", entrants: []entrant{
 		withMagpie(2, func(ctx context.Context, p *magpie.Pool, n int) float64 {
-			return groups(n, func(out *[members]int) {
+			return groups(n, func(out []int) {
 				g := magpie.NewGroup(ctx, p, magpie.GroupConfig{})
 				for i := range members {
 					check(g.Go(ctx, func(context.Context) error { out[i] = 2 * i; return nil }))
@@ -63,7 +63,7 @@ func groupRow() row {
 		{"pond", rival, func(ctx context.Context, n int) float64 {
 			p := pond.NewPool(2)
 			defer p.StopAndWait()
-			return groups(n, func(out *[members]int) {
+			return groups(n, func(out []int) {
 				g := p.NewGroupContext(ctx)
 				for i := range members {
 					g.SubmitErr(func() error { out[i] = 2 * i; return nil })
@@ -143,8 +143,44 @@ func loopRows() []row {
 			}},
 		}},
 		forRow("For, 8 slow neighbours in 100,000", 0, 100_000, skewed, plainLoop(skewed)),
+		seriesRow(100),
+		seriesRow(1000),
 		forRow("For, 1,000 sleeps of 10 ms on 1,000 workers", 1000, 1000, func(int) { time.Sleep(10 * time.Millisecond) }),
 	}
+}
+
+// seriesRow times one short loop after another, called from outside.
+func seriesRow(items int) row {
+	const length = 75 * time.Microsecond
+	series := func(n int, loop func(out []int, work func(int))) float64 {
+		steps, out := stepsIn(length)/items, make([]int, items)
+		return perOp(n, func() {
+			for range n {
+				clear(out)
+				loop(out, func(int) { compute(steps) })
+				expect(out[items-1]+out[items/2], 2*(items-1+items/2))
+			}
+		}) / 1000
+	}
+	return row{name: fmt.Sprintf("For, a series of 75 µs loops of %d", items), unit: "µs/loop", fixed: 1000, entrants: []entrant{
+		withMagpie(0, func(ctx context.Context, p *magpie.Pool, n int) float64 {
+			return series(n, func(out []int, work func(int)) {
+				check(magpie.For(ctx, p, items, func(_ context.Context, i int) error { visit(out, i, work); return nil }))
+			})
+		}),
+		{"plain loop", rival, func(_ context.Context, n int) float64 {
+			return series(n, func(out []int, work func(int)) {
+				for i := range out {
+					visit(out, i, work)
+				}
+			})
+		}},
+		{"conc", rival, func(_ context.Context, n int) float64 {
+			return series(n, func(out []int, work func(int)) {
+				conciter.ForEachIdx(out, func(i int, _ *int) { visit(out, i, work) })
+			})
+		}},
+	}}
 }
 
 func count(n int) iter.Seq[int] {

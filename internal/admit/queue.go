@@ -1,0 +1,182 @@
+// Package admit is the shared queue, which holds work from outside the pool: a
+// bounded lane for each priority, the line for room in it, and the order in which
+// lanes are served. It offers the ways to deal with a full lane; its user chooses.
+package admit
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/park"
+	"github.com/magpie/magpie/internal/task"
+)
+
+// An Entry is a task, or else the arguments for one that outlives its caller. The
+// worker makes that task, which spares the submitter an allocation and the worker
+// a cache miss. The zero Entry is none.
+type Entry struct {
+	Task *task.Task
+	Ctx  context.Context
+	Fn   task.Func
+}
+
+// None reports whether e is the zero Entry.
+func (e Entry) None() bool { return e.Task == nil && e.Fn == nil }
+
+// NeedTask returns e's task, which it makes if need be. The caller has claimed e.
+func (e Entry) NeedTask(h *task.Host) *task.Task {
+	if e.Task == nil {
+		e.Task = h.NewOutliving(e.Ctx, e.Fn)
+	}
+	return e.Task
+}
+
+// A Ring is a bounded first-in, first-out queue for any number of goroutines.
+type Ring interface {
+	Push(Entry) error // or ErrQueueFull, or after Close ErrShutdown
+	Pop() Entry
+	Peek() (t *task.Task, pos uint64, ok bool) // at the oldest entry, and its task if it has one
+	PopAt(pos uint64) Entry                    // if what Peek found is still the oldest
+	Counts() (pushed, popped uint64)           // ever, including those under way
+	Close()
+}
+
+// The lanes, from the highest priority to the lowest.
+const (
+	High = iota
+	Normal
+	Low
+	lanes
+)
+
+// maxPassedOver is how many tasks may go ahead of a waiting lower priority
+// before it has a turn. Both lower ones may fall due together, so it stays
+// a little under the 64 that is promised.
+const maxPassedOver = 60
+
+// Config is what a Queue needs of its user.
+type Config struct {
+	Host    *task.Host
+	Size    int // of each ring
+	NewRing func() Ring
+	Notify  func()           // is called when a task has been queued
+	Spill   func(*task.Task) // queues an accepted task for which no ring has room
+}
+
+// A Queue is the shared queue of one pool.
+type Queue struct {
+	config Config
+	lanes  [lanes]atomic.Pointer[Lane] // made on first use
+	stages stages
+
+	_          park.Pad
+	mu         sync.Mutex // for taking, only while there is work of another priority than Normal
+	closed     bool
+	passedOver [lanes]int
+	_          park.Pad
+}
+
+// Init prepares a zero Queue.
+func (q *Queue) Init(c Config) { q.config = c; q.Lane(Normal) }
+
+// Lane returns one of the lanes.
+func (q *Queue) Lane(i int) *Lane {
+	if l := q.lanes[i].Load(); l != nil {
+		return l
+	}
+	return q.open(i)
+}
+
+func (q *Queue) open(i int) *Lane {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return q.lanes[Normal].Load() // which refuses just as well
+	}
+	if q.lanes[i].Load() == nil {
+		q.lanes[i].Store(&Lane{queue: q, ring: q.config.NewRing()})
+	}
+	return q.lanes[i].Load()
+}
+
+func (q *Queue) each(yield func(*Lane) bool) {
+	for i := range q.lanes {
+		if l := q.lanes[i].Load(); l != nil && !yield(l) {
+			return
+		}
+	}
+}
+
+// Close refuses all later entries, and turns blocked submitters away.
+func (q *Queue) Close() {
+	q.Flush()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	for l := range q.each {
+		l.ring.Close()
+		l.line.Clear(errs.ErrShutdown)
+	}
+}
+
+// HasWork reports whether Take would find an entry.
+func (q *Queue) HasWork() bool { return q.lanes[Normal].Load().hasWork() || q.mixed() }
+
+func (q *Queue) mixed() bool { return q.lanes[High].Load().hasWork() || q.lanes[Low].Load().hasWork() }
+
+// Take claims the entry whose turn it is.
+func (q *Queue) Take(a *task.Account) Entry {
+	if !q.mixed() {
+		return q.lanes[Normal].Load().take(a)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := Low; i > High; i-- {
+		if q.passedOver[i] >= maxPassedOver {
+			if e := q.takeFrom(i, a); !e.None() {
+				return e
+			}
+		}
+	}
+	for i := range lanes {
+		if e := q.takeFrom(i, a); !e.None() {
+			return e
+		}
+	}
+	return Entry{}
+}
+
+// takeFrom gives lane i its turn. The caller holds the lock.
+func (q *Queue) takeFrom(i int, a *task.Account) (e Entry) {
+	q.passedOver[i] = 0
+	if l := q.lanes[i].Load(); l != nil {
+		e = l.take(a)
+	}
+	for j := i + 1; !e.None() && j < lanes; j++ {
+		if q.lanes[j].Load().hasWork() {
+			q.passedOver[j]++
+		}
+	}
+	return e
+}
+
+// A Tally counts what has passed through a Queue.
+type Tally struct {
+	Pushed, Popped uint64 // to and from the rings
+	Staged         uint64 // accepted, and not pushed
+	Blocked        int    // submitters waiting for room now
+}
+
+// Tally returns the counts.
+func (q *Queue) Tally() Tally {
+	q.stages.mu.Lock()
+	defer q.stages.mu.Unlock()
+	t := Tally{Staged: q.stages.count()}
+	for l := range q.each {
+		pushed, popped := l.ring.Counts()
+		t.Pushed, t.Popped, t.Blocked = t.Pushed+pushed, t.Popped+popped, t.Blocked+l.line.Len()
+	}
+	return t
+}

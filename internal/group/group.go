@@ -1,0 +1,237 @@
+// Package group waits for a set of tasks, and lets the first failure stop the rest.
+// Loops and recursion are built on it.
+//
+// A group's members are the subtasks of a scope: a task without a function,
+// which finishes when they have. That gives them a context to be interrupted
+// through, and gives Wait one task to help with. A group that falls idle gets a
+// new scope with its next member, so it never keeps its maker from finishing.
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/task"
+	"github.com/magpie/magpie/internal/wait"
+)
+
+// A Scheduler is all that groups, loops, streams and recursion see of a pool.
+type Scheduler interface {
+	wait.Deques
+	Host() *task.Host
+	// Parallelism returns how many tasks the pool may come to execute at once.
+	Parallelism() int
+	// Submit binds a task to ctx and admits it, as magpie.Submit does.
+	Submit(ctx context.Context, t *task.Task, b task.Body) error
+	// Refuse counts a refusal, unless err is nil, and returns it.
+	Refuse(err error) error
+
+	// FreeSeat returns the account of the seat that RunMembers is likely to take.
+	FreeSeat() *task.Account
+	// Offer queues a member for a caller, which is nil outside. It neither blocks
+	// nor calls users' code. After ErrQueueFull, call Overflow.
+	Offer(t, caller *task.Task) error
+	// Overflow applies the pool's policy. If that does not accept t, it returns
+	// what refuse makes of the reason.
+	Overflow(ctx context.Context, t *task.Task, refuse func(error) error) error
+	// Accept counts an inside member that is held, and Release later queues it.
+	Accept(a *task.Account) error
+	Release(t *task.Task, a *task.Account)
+	// RunMembers runs members on an outside caller, for as long as it has a seat
+	// and they are next in the queue. It reports whether it ran any.
+	RunMembers(ctx context.Context, scope *task.Task) bool
+}
+
+// A Group implements magpie.Group, whose documentation says what it promises.
+type Group struct {
+	ctx       context.Context
+	scheduler Scheduler
+	limit     int
+	keepGoing bool
+
+	mu    sync.Mutex
+	site  task.Site // of ctx
+	round *round    // nil after Wait; see current
+	first round     // saves most groups an allocation
+}
+
+// A round is a group's state from one Wait to the next. The group's lock guards it.
+type round struct {
+	group  *Group
+	slots  *slots     // nil without a limit
+	scope  *task.Task // the latest; nil before the first member
+	queued memberList // members that may not have started, so that nobody need search for them
+
+	errs     []error
+	refusal  error
+	stopped  bool // by errs[0]: members are interrupted, and new ones refused
+	canceled bool // errs includes the end of the group's context
+}
+
+// Init prepares a zero Group. A limit of zero is none.
+func (g *Group) Init(ctx context.Context, s Scheduler, limit int, keepGoing bool) {
+	g.ctx, g.scheduler, g.limit, g.keepGoing, g.site = ctx, s, limit, keepGoing, s.Host().Locate(ctx)
+	g.begin(&g.first)
+}
+
+// current returns the round that is under way. The caller holds the lock.
+func (g *Group) current() *round {
+	if g.round == nil {
+		g.begin(new(round))
+	}
+	return g.round
+}
+
+func (g *Group) begin(r *round) {
+	if g.round, r.group = r, g; g.limit > 0 {
+		r.slots = &slots{limit: int64(g.limit)}
+	}
+}
+
+// Refuse counts a refusal, keeps it for Wait, and returns it.
+func (g *Group) Refuse(err error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.current().refuse(err)
+}
+
+// refuse is Refuse for a caller that holds the lock.
+func (r *round) refuse(err error) error {
+	if r.stopped && !errs.Is(err, errs.ErrInvalid) {
+		err = r.errs[0]
+	}
+	r.refusal = cmp.Or(r.refusal, err)
+	return r.group.scheduler.Refuse(err)
+}
+
+// Wait returns when every member has finished.
+func (g *Group) Wait(ctx context.Context) error {
+	caller := g.scheduler.Host().Locate(ctx).Caller
+	g.mu.Lock()
+	r := g.current()
+	for r.scope != nil && !r.scope.Ready() {
+		w := wait.Wait{Task: r.scope, Caller: caller, Deques: g.scheduler, Members: r}
+		g.mu.Unlock()
+		if kin := task.LineageOf(w.Task); kin.Includes(caller) {
+			return errs.ErrDeadlock
+		}
+		r.await(ctx, w)
+		g.mu.Lock()
+	}
+	defer g.mu.Unlock()
+	if g.round == r {
+		g.round = nil
+	}
+	r.queued.clear()
+	switch len(r.errs) {
+	case 0:
+		return r.refusal
+	case 1:
+		return r.errs[0]
+	}
+	return errors.Join(r.errs...)
+}
+
+// await returns when the scope is ready. If that takes more than waiting, because
+// ctx has ended or a member has exited this goroutine, it stops the round.
+func (r *round) await(ctx context.Context, w wait.Wait) {
+	err := errs.ErrGoexit
+	defer func() {
+		if err != nil {
+			defer w.Join()
+			r.fail(err, true)
+		}
+	}()
+	if !endTogether(ctx, r.group.ctx) && ctx.Err() == nil { // the waiter may be busy with a member by then
+		defer context.AfterFunc(ctx, func() { r.fail(errs.FromContext(ctx), true) })()
+	}
+	if w.Caller == nil && r.group.scheduler.RunMembers(ctx, w.Task) {
+		w.Spin()
+	}
+	err = w.Until(ctx)
+}
+
+// endTogether reports whether the end of a is sure to be the end of b.
+func endTogether(a, b context.Context) bool {
+	if t := task.Of(a); t != nil && t == task.Of(b) {
+		return true // without making channels
+	}
+	return a.Done() == nil || a.Done() == b.Done()
+}
+
+// Fail stops a group that has not been waited for yet, and returns its first failure.
+func (g *Group) Fail(err error) error {
+	g.first.fail(err, true)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.first.errs[0]
+}
+
+// fail records err, and then stops the round if stop is set.
+func (r *round) fail(err error, stop bool) {
+	g := r.group
+	cancellation := errs.Is(err, context.Canceled) || errs.Is(err, context.DeadlineExceeded) || errs.Is(err, errs.ErrInterrupted)
+	echo := cancellation && g.ctx.Err() != nil // of the end of the group's context
+
+	g.mu.Lock()
+	wasStopped, repeated := r.stopped, echo && r.canceled
+	if !wasStopped && !repeated || g.keepGoing && !cancellation {
+		r.errs = append(r.errs, err)
+		r.canceled = r.canceled || echo
+	}
+	r.stopped = wasStopped || stop
+	scope := r.scope
+	g.mu.Unlock()
+
+	if stop && !wasStopped {
+		scope.Interrupt()
+		r.CancelQueued()
+	}
+}
+
+// RunQueued runs a member that has not started, if there is one, on top of the
+// member that calls it.
+func (g *Group) RunQueued(caller *task.Task) {
+	if t := g.first.ClaimQueued(caller.Account()); t != nil {
+		caller.Share().Run(t)
+	}
+}
+
+// ClaimQueued claims a member, wherever it is queued.
+func (r *round) ClaimQueued(a *task.Account) *task.Task {
+	r.group.mu.Lock()
+	m := r.queued.pop()
+	for m != nil && !m.task.Claim(a) {
+		m = r.queued.pop()
+	}
+	if m == nil {
+		r.group.mu.Unlock()
+		return nil
+	}
+	unblock := m.unblock
+	if r.group.mu.Unlock(); unblock != nil {
+		unblock()
+	}
+	return &m.task
+}
+
+// CancelQueued skips the members that have not started, so that Wait is not held
+// up by the unrelated work ahead of them. The submitters of those that are still
+// waiting for room will withdraw them.
+func (r *round) CancelQueued() {
+	var queued []*member
+	if r.slots != nil {
+		queued = r.slots.line.Clear(errs.ErrRetry)
+	}
+	r.group.mu.Lock()
+	for m := r.queued.pop(); m != nil; m = r.queued.pop() {
+		if m.unblock == nil {
+			queued = append(queued, m)
+		}
+	}
+	r.group.mu.Unlock()
+	task.Each(queued, func(m *member) { m.task.Cancel() })
+}

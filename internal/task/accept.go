@@ -1,0 +1,97 @@
+package task
+
+// This file is a task's way into its pool, and out again if it is refused.
+
+import (
+	"context"
+
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/racy"
+)
+
+// Attach makes a bound task's parent wait for it or, if it is a root, makes it
+// hold the pool open. The caller is the unfinished task that submits it, or nil.
+// If Attach returns an error it has done nothing.
+func (t *Task) Attach(caller *Task, a *Account) error {
+	racy.Point()
+	if t.parent != nil {
+		if t.TooDeep(MaxDepth) {
+			return errs.ErrTooDeep
+		}
+		if !t.parent.Adopt() {
+			return errs.ErrRetry
+		}
+		return nil
+	}
+	a.held.Add(1)
+	racy.Point()
+	err := errs.ErrShutdown
+	if caller != nil {
+		if err = errs.ErrRetry; !caller.load().finished() {
+			return nil
+		}
+	} else if !t.host.Closed() {
+		return nil
+	}
+	t.host.release(a)
+	return err
+}
+
+// Withdraw undoes Attach for a task that no queue has taken, and reports whether
+// it did. It is too late if somebody has claimed the task behind the submitter's
+// back. The task then counts as accepted.
+func (t *Task) Withdraw(onWithdrawn func()) bool {
+	a := t.host.Common()
+	if !t.claim() {
+		t.ClaimUnqueued(a)
+		return false
+	}
+	t.body = nil
+	onWithdrawn()
+	t.detach(a).finish(a)
+	return true
+}
+
+// Moot reports whether a task that is waiting for room no longer needs any,
+// because it has been claimed or its scope has been interrupted.
+func (t *Task) Moot() bool { return t.Claimed() || t.parent != nil && t.parent.is(isInterrupted) }
+
+// ClaimUnqueued accepts and claims an attached task that will enter no queue.
+func (t *Task) ClaimUnqueued(a *Account) bool {
+	a.unqueued.Add(1)
+	return t.claimUncounted(a)
+}
+
+// ClaimPopped claims a task that was just popped from a ring.
+func (t *Task) ClaimPopped(a *Account) bool {
+	won := t.claimUncounted(a)
+	if t.parent != nil {
+		t.host.release(a) // the ring's hold, which only a root keeps
+	}
+	return won
+}
+
+// claimUncounted claims a task that no longer counts as queued. If somebody else
+// was first, it takes back what their Claim counted.
+func (t *Task) claimUncounted(a *Account) bool {
+	won := t.claim()
+	if !won {
+		a.claimed.Add(-1)
+	}
+	return won
+}
+
+// Refuse makes a task that nobody else has seen ready with err.
+func (t *Task) Refuse(ctx context.Context, err error) {
+	t.bindValues(ctx)
+	t.body, t.err = nil, err
+	t.state.Store(uint64(isClaimed | isEnded | isReady))
+}
+
+// OpenScope makes the zero Task t a scope with one subtask, and attaches it.
+func (t *Task) OpenScope(at Site, caller *Task, a *Account) error {
+	t.host, t.account = at.host, a
+	t.state.Store(uint64(isClaimed | isEnded | isCounted | oneSubtask))
+	t.bind(at, generation/2)
+	return t.Attach(caller, a)
+}

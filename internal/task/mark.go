@@ -1,0 +1,91 @@
+package task
+
+// Go does not tell a goroutine which one it is, but it can read its own stack.
+// So call spells out the pool's number in stack frames, one for each binary digit
+// after the leading 1, and a goroutine can find out whose tasks it is running.
+// Reading takes about a microsecond, so it is for paths that would otherwise
+// sleep. Numbers are reused, so a program's first pool adds no frame at all.
+
+import (
+	"context"
+	"reflect"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+// A mark is the number of a pool that has not stopped, counting from 1.
+type mark uint
+
+// noPool marks the tasks that belong to no pool. No program has that many.
+const noPool mark = 1 << 31
+
+var marks struct {
+	sync.Mutex
+	last   mark
+	unused []mark // in order
+}
+
+func newMark() mark {
+	marks.Lock()
+	defer marks.Unlock()
+	if len(marks.unused) == 0 {
+		marks.last++
+		return marks.last
+	}
+	m := marks.unused[0]
+	marks.unused = marks.unused[1:]
+	return m
+}
+
+func (m mark) free() {
+	marks.Lock()
+	defer marks.Unlock()
+	i, _ := slices.BinarySearch(marks.unused, m)
+	marks.unused = slices.Insert(marks.unused, i, m)
+}
+
+//go:noinline
+func zero(m mark, b Body, ctx context.Context) (bool, error) { return call(m, b, ctx) }
+
+//go:noinline
+func one(m mark, b Body, ctx context.Context) (bool, error) { return call(m, b, ctx) }
+
+func entryOf(f any) uintptr { return reflect.ValueOf(f).Pointer() }
+
+// Running reports whether the calling goroutine is running one of h's tasks.
+func (h *Host) Running() bool { return h.mark.onStack(1) > 0 }
+
+// onStack counts the calling goroutine's calls that bear m, up to most.
+func (m mark) onStack(most int) int {
+	for pcs := make([]uintptr, 32); ; pcs = make([]uintptr, 8*len(pcs)) {
+		n := runtime.Callers(0, pcs)
+		if found := m.count(pcs[:n], most); found == most || n < len(pcs) {
+			return found
+		}
+	}
+}
+
+// count reads frames from the newest down. A call with digits d and e shows as
+// call, d, call, e, call, and then something else.
+func (m mark) count(pcs []uintptr, most int) (found int) {
+	var read mark
+	for _, pc := range pcs {
+		switch runtime.FuncForPC(pc - 1).Entry() {
+		case entryOf(call):
+			read = max(read, 1)
+		case entryOf(zero):
+			read *= 2
+		case entryOf(one):
+			read = 2*read + 1
+		default:
+			if read == m {
+				if found++; found == most {
+					return found
+				}
+			}
+			read = 0
+		}
+	}
+	return found
+}

@@ -1,0 +1,142 @@
+package task
+
+// This file takes a claimed task through the rest of its steps.
+
+import (
+	"context"
+
+	"github.com/magpie/magpie/internal/errs"
+)
+
+// Start runs a claimed task in the seat of a, unless it is too late for that.
+func (t *Task) Start(a *Account) {
+	t.account = a
+	if !t.Undisturbed() {
+		if err := t.Expired(); err != nil || t.host.Aborted() {
+			t.Skip(a, Canceled, err)
+			return
+		}
+	}
+	t.call()
+}
+
+// Spawn runs a task of no pool on a goroutine of its own.
+func (t *Task) Spawn(at Site) {
+	t.Bind(at)
+	t.account = t.host.Common()
+	t.claim()
+	go t.call()
+}
+
+func (t *Task) call() {
+	if returned, err := call(t.host.mark, t.body, t); returned {
+		t.end(outcomeOf(err), err)
+	}
+}
+
+func outcomeOf(err error) Outcome {
+	if err != nil {
+		return Failed
+	}
+	return Succeeded
+}
+
+// Skip ends a claimed task without running it. Abort, if it has been called, is
+// the reason for every such task, so that all of them are counted as discarded.
+func (t *Task) Skip(a *Account, o Outcome, err error) {
+	if t.account = a; t.host.Aborted() {
+		o, err = Discarded, errs.ErrShutdown
+		t.host.discarded.Add(1)
+	}
+	t.end(o, err)
+}
+
+// end records the outcome of a claimed task.
+func (t *Task) end(o Outcome, err error) {
+	t.err = err
+	if o <= Exited && !t.Undisturbed() {
+		t.keepCause()
+	}
+	defer t.settle(o) // even if OnError exits the goroutine
+	t.body.Ended(t, o)
+}
+
+func (t *Task) settle(o Outcome) {
+	a, ended := t.account, isEnded|state(o)*oneOutcome
+	if t.load() == isClaimed && t.host.hooks.OnFinish == nil {
+		// Nothing has to happen between the last three steps, so one swap takes them.
+		t.body = nil
+		a.outcomes[o].Add(1)
+		if ended |= isCounted; t.state.CompareAndSwap(uint64(isClaimed), uint64(isClaimed|ended|isReady)) {
+			if t.extra.Load() == nil && t.sleeper.Load() == nil {
+				t.detach(a).finish(a)
+				return
+			}
+			t.finish(a)
+			return
+		}
+	}
+	if t.add(ended).finished() {
+		t.finish(a)
+	}
+}
+
+// finish finishes t, and then each ancestor that had nothing else to wait for.
+// The receiver may be nil.
+func (t *Task) finish(a *Account) {
+	if t != nil {
+		t.finishAll(a)
+	}
+}
+
+func (t *Task) finishAll(a *Account) {
+	defer func() {
+		if t != nil { // a hook or callback exited the goroutine
+			t.detach(a).finish(a)
+		}
+	}()
+	for ; t != nil; t = t.detach(a) {
+		s := t.load()
+		if s&isCounted == 0 {
+			a.outcomes[s.outcome()].Add(1)
+		}
+		t.closeContext(s)
+		timed, _ := t.body.(*timed)
+		if t.body = nil; timed != nil {
+			timed.reportAndPublish(t, a)
+		} else {
+			t.publish(a)
+		}
+	}
+}
+
+// detach undoes Attach. It returns t's parent if that had nothing else to wait
+// for, and the caller must then finish it.
+func (t *Task) detach(a *Account) *Task {
+	if t.parent == nil {
+		t.host.release(a)
+	} else if t.parent.sub(oneSubtask).finished() {
+		return t.parent
+	}
+	return nil
+}
+
+// A Func is the Body of a task that outlives its caller, and so has only OnError
+// to tell of a failure.
+type Func func(context.Context) error
+
+func (fn Func) Run(ctx context.Context) error { return fn(ctx) }
+
+// Ended reports t's error, unless that was done when it crashed or it was discarded.
+func (Func) Ended(t *Task, o Outcome) {
+	if o == Failed || o == Evicted {
+		t.Report(t.err)
+	}
+}
+
+// NewOutliving returns a bound task for fn, with the values of ctx and nothing else.
+func (h *Host) NewOutliving(ctx context.Context, fn Func) *Task {
+	t := &Task{host: h, body: fn}
+	t.bindValues(ctx)
+	return t
+}

@@ -1,0 +1,46 @@
+package task
+
+import (
+	"context"
+	"time"
+)
+
+// timed wraps the body of a task in a pool with OnFinish.
+type timed struct {
+	Body
+	host                    *Host
+	submitted, started, end time.Duration // values of Host.Now
+}
+
+const notStarted time.Duration = -1
+
+// Timed reports whether tasks are timed.
+func (h *Host) Timed() bool { return h.hooks.OnFinish != nil }
+
+// StartClock notes the time of t's submission, if anyone is listening.
+func (t *Task) StartClock() {
+	if t.host.Timed() {
+		t.wrapInTimed()
+	}
+}
+
+func (t *Task) wrapInTimed() {
+	t.body = &timed{Body: t.body, host: t.host, submitted: t.host.Now(), started: notStarted}
+}
+
+func (b *timed) Run(ctx context.Context) error {
+	b.started = b.host.Now()
+	return b.Body.Run(ctx)
+}
+
+func (b *timed) Ended(t *Task, o Outcome) {
+	if b.end = b.host.Now(); b.started == notStarted {
+		b.started = b.end
+	}
+	b.Body.Ended(t, o)
+}
+
+func (b *timed) reportAndPublish(t *Task, a *Account) {
+	defer t.publish(a)
+	callHook(func() { b.host.hooks.OnFinish(t, b.started-b.submitted, b.end-b.started, t.err) })
+}

@@ -1,0 +1,205 @@
+// Package wait is how a goroutine waits for a task.
+//
+// An inside waiter runs the awaited task or its descendants, and nothing else.
+// The awaited task cannot finish before they do, so whatever the waiter stacks
+// on top of itself is something that it had to wait for anyway: helping adds no
+// edge to the graph of waits, and so no cycle. And a waiter sleeps only while
+// none of those tasks is queued, so no wait depends on a free worker.
+package wait
+
+import (
+	"context"
+	"errors"
+
+	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/park"
+	"github.com/magpie/magpie/internal/racy"
+	"github.com/magpie/magpie/internal/task"
+)
+
+// Deques are where a waiter looks for the descendants of a task.
+type Deques interface {
+	// ClaimNewest claims the newest task in the deque of a's seat, if kin includes it.
+	ClaimNewest(a *task.Account, kin *task.Lineage) *task.Task
+	// Search returns some queued tasks that kin includes, if any deque has one.
+	Search(a *task.Account, kin *task.Lineage) []*task.Task
+}
+
+// Members are the subtasks of a scope, which need not be in any deque.
+type Members interface {
+	ClaimQueued(*task.Account) *task.Task
+	CancelQueued()
+}
+
+// A Wait is one goroutine's wait for one task.
+type Wait struct {
+	Task    *task.Task
+	Caller  *task.Task // nil outside
+	Deques  Deques
+	Members Members // nil unless Task is a scope
+}
+
+// Until returns nil once the task is ready, or the reason for giving up.
+func (w Wait) Until(ctx context.Context) error {
+	t := w.Task
+	if w.Caller == nil {
+		return w.block(ctx)
+	}
+	// Most inside waits are for a task that is still queued, and need no helper.
+	if !t.Claimed() && ctx.Err() == nil {
+		if loan, ok := w.Caller.Borrow(); ok && !loan.TooHigh() && t.Claim(loan.Account()) {
+			loan.Run(t)
+		} else if ok {
+			loan.Return()
+		}
+	}
+	if t.Ready() {
+		return nil
+	}
+	return w.help(ctx, true)
+}
+
+// Join returns once the task is ready, come what may. It ignores the limit on the
+// stack, so it is for tasks that will not start, or that stand for plain calls.
+func (w Wait) Join() {
+	if w.Caller == nil || w.help(context.Background(), false) != nil {
+		_ = w.block(context.Background())
+	}
+}
+
+// Spin gives a task that is running elsewhere a few microseconds to finish.
+// Sleeping would move the waiter to that processor, and leave its own idle.
+func (w Wait) Spin() {
+	for i := 0; i < 64 && !w.Task.Ready(); i++ {
+		park.Pause(1)
+	}
+}
+
+// block waits without helping.
+func (w Wait) block(ctx context.Context) error {
+	t := w.Task
+	if t.Ready() {
+		return nil
+	}
+	parker := t.Host().Parkers.Get()
+	defer t.Host().Parkers.Put(parker)
+	var expiry <-chan struct{}
+	if w.Members != nil {
+		expiry = t.Source().Done()
+	}
+	for !t.Ready() {
+		if err := errs.FromContext(ctx); err != nil {
+			return err
+		}
+		if t.Sleep(parker, ctx.Done(), expiry); expiry != nil && t.Source().Err() != nil {
+			expiry = nil
+			w.Members.CancelQueued()
+		}
+	}
+	return nil
+}
+
+// A helper is the state of an inside wait.
+type helper struct {
+	Wait
+	kin     task.Lineage
+	found   []*task.Task // by the last search, and not yet tried
+	parker  *park.Parker
+	watcher task.Watcher
+}
+
+// help runs the task, or its queued descendants, until it is ready.
+func (w Wait) help(ctx context.Context, limited bool) error {
+	t, h := w.Task, &helper{Wait: w, kin: task.LineageOf(w.Task)}
+	if h.kin.Includes(w.Caller) {
+		return errs.ErrDeadlock
+	}
+	h.parker = t.Host().Parkers.Get()
+	defer t.Host().Parkers.Put(h.parker)
+	defer h.watcher.Stop(t)
+	for !t.Ready() {
+		if err := errs.FromContext(ctx); err != nil {
+			return err
+		}
+		ran, err := h.runOne(ctx, limited)
+		switch {
+		case err != nil:
+			return err
+		case ran:
+		case h.watcher.Watching(): // and that was the second look
+			t.Sleep(h.parker, ctx.Done(), nil)
+			h.watcher.Arm(h.kin, h.parker)
+		default:
+			if w.Spin(); !t.Ready() {
+				h.watcher.Arm(h.kin, h.parker)
+			}
+		}
+		racy.Point()
+	}
+	return nil
+}
+
+// runOne runs the task or a descendant, and reports whether it found one.
+func (h *helper) runOne(ctx context.Context, limited bool) (bool, error) {
+	t := h.Task
+	if t.Claimed() && !t.HasSubtasks() {
+		return false, nil
+	}
+	loan, ok := h.Caller.Borrow()
+	if !ok {
+		h.watcher.Stop(t) // others may be able to help meanwhile
+		if loan, ok = h.awaitLoan(ctx); !ok {
+			return true, nil // help finds out why
+		}
+	}
+	if limited && loan.TooHigh() {
+		loan.Return()
+		return false, errs.ErrTooDeep
+	}
+	next := h.claim(loan.Account())
+	if next == nil {
+		loan.Return()
+		return false, nil
+	}
+	h.watcher.Stop(t)
+	loan.Run(next)
+	return true, nil
+}
+
+var errOver = errors.New("the wait is over")
+
+func (h *helper) awaitLoan(ctx context.Context) (task.Loan, bool) {
+	loan, err := h.Caller.AwaitLoan(h.parker, func() error {
+		if h.Task.Sleep(h.parker, ctx.Done(), nil); h.Task.Ready() || ctx.Err() != nil {
+			return errOver
+		}
+		return nil
+	})
+	return loan, err == nil
+}
+
+// claim claims the task, or a queued descendant wherever it is.
+func (h *helper) claim(a *task.Account) *task.Task {
+	if h.Task.Claim(a) {
+		return h.Task
+	}
+	if t := h.Deques.ClaimNewest(a, &h.kin); t != nil {
+		return t
+	}
+	if h.Members != nil {
+		if t := h.Members.ClaimQueued(a); t != nil {
+			return t
+		}
+	}
+	for {
+		if len(h.found) == 0 {
+			if h.found = h.Deques.Search(a, &h.kin); len(h.found) == 0 {
+				return nil
+			}
+		}
+		t := h.found[0]
+		if h.found[0], h.found = nil, h.found[1:]; t.Claim(a) {
+			return t
+		}
+	}
+}

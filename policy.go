@@ -1,0 +1,73 @@
+package magpie
+
+import (
+	"context"
+
+	"github.com/magpie/magpie/internal/admit"
+)
+
+// A FullPolicy says what becomes of an outside task that finds the queue full.
+// Inside work, [Pool.TryGo] and [TrySubmit] ignore it.
+type FullPolicy int
+
+const (
+	// Block waits for room, the end of the context, or shutdown. Blocked
+	// submitters are admitted in the order they came.
+	Block FullPolicy = iota
+	// Reject refuses the task with [ErrQueueFull].
+	Reject
+	// DropOldest evicts the oldest queued task of the same priority, whose
+	// outcome is [ErrDropped].
+	DropOldest
+	// CallerRuns runs the task on the submitter's goroutine.
+	CallerRuns
+
+	fullPolicies // their number
+)
+
+// overflow applies a policy to an entry that found its lane full. If the entry is
+// not accepted, even because a hook exits the goroutine, overflow calls refuse.
+func (p *Pool) overflow(ctx context.Context, l *admit.Lane, e admit.Entry, policy FullPolicy, refuse func(error) error) (err error) {
+	err = ErrGoexit
+	defer func() {
+		if err != nil {
+			err = refuse(err)
+		}
+	}()
+	// Every policy has the room that free seats and dead entries make. A submitter
+	// that blocks can leave the free seats to their workers.
+	if full := p.makeRoom(l, e, policy != Block || ctx.Err() != nil); full != ErrQueueFull {
+		return full
+	}
+	switch policy {
+	case Block:
+		return l.Await(ctx, e)
+	case DropOldest:
+		for l.ClearHead(true) {
+			if full := l.Push(e); full != ErrQueueFull {
+				return full
+			}
+		}
+	case CallerRuns:
+		t, a := e.NeedTask(&p.host), p.host.Common()
+		if t.Parent() == nil && t.Attach(nil, a) != nil {
+			return ErrShutdown
+		}
+		if err = nil; t.ClaimUnqueued(a) {
+			p.host.Anonymous().Share().Run(t)
+		}
+		return nil
+	}
+	return ErrQueueFull
+}
+
+// makeRoom pushes e if that takes no more than clearing away tasks that will never
+// run or, with useSeats, handing tasks to seats that no worker has reached yet.
+func (p *Pool) makeRoom(l *admit.Lane, e admit.Entry, useSeats bool) error {
+	for {
+		moved := l.ClearHead(false) || useSeats && p.fillSeat()
+		if err := l.Push(e); err != ErrQueueFull || !moved {
+			return err
+		}
+	}
+}
