@@ -9,34 +9,69 @@ import (
 
 // This file is the ways in which a caller, rather than a worker, runs a task.
 
-// waitFor returns the wait of ctx's goroutine for t.
-func waitFor(ctx context.Context, t *task.Task) wait.Wait {
-	deques, _ := t.Host().Owner.(*scheduler) // nil for a task of no pool, which has no subtasks
-	return wait.Wait{Task: t, Caller: t.Host().Locate(ctx).Caller, Deques: deques}
+// runLight is Run for the usual outside call on a pool with a free seat, which
+// needs no Task. It reports whether it ran fn.
+func (p *Pool) runLight(ctx context.Context, fn task.Func) (ran bool, err error) {
+	if p.host.Timed() || p.host.Locate(ctx).Caller != nil || ctx.Err() != nil {
+		return false, nil
+	}
+	l := p.seatForCaller()
+	if l == nil {
+		return false, nil
+	}
+	light := task.NewLight(ctx, &l.account)
+	if light == nil {
+		p.leave(l)
+		return false, nil
+	}
+	exited, done := true, false
+	defer func() {
+		if p.leave(l); !done {
+			t := task.Of(light)
+			finishRun(ctx, t, exited)
+			err = t.Result()
+		}
+	}()
+	done, exited = light.Run(fn), false
+	return true, nil
+}
+
+// finishRun returns once the task of a call of Run is ready. With stop, as when the
+// task or a subtask has exited the goroutine, it interrupts what is left.
+func finishRun(ctx context.Context, t *task.Task, stop bool) {
+	defer wait.For(ctx, t).Join()
+	if stop {
+		t.Interrupt()
+	}
 }
 
 // run is Run. Unless it returns an error, t is ready.
-func (p *Pool) run(ctx context.Context, t *task.Task, nilFunc bool, opts []Option) (err error) {
-	returned := false
+func (p *Pool) run(ctx context.Context, t *task.Task, nilFunc bool, opts []Option) error {
+	exited := true
 	defer func() {
-		if !returned && t.Claimed() { // t or a subtask exited the goroutine
-			defer waitFor(ctx, t).Join()
-			t.Interrupt()
+		if exited && t.Claimed() {
+			finishRun(ctx, t, true)
 		}
 	}()
-	if err = p.submit(ctx, t, nilFunc, opts, onCaller); err == nil && !t.Ready() {
-		w := waitFor(ctx, t)
-		if w.Until(ctx) == ErrTooDeep {
+	err := p.submit(ctx, t, nilFunc, opts, onCaller)
+	if err == nil && !t.Ready() {
+		if wait.For(ctx, t).Until(ctx) == ErrTooDeep {
 			err = ErrTooDeep
-			t.Interrupt()
-		}
-		if t.Expired() != nil {
+		} else if t.Expired() != nil {
 			t.Cancel()
 		}
-		w.Join()
+		finishRun(ctx, t, err != nil)
 	}
-	returned = true
+	exited = false
 	return err
+}
+
+// seatForCaller takes a seat, if one is free and nothing is queued.
+func (p *Pool) seatForCaller() *local {
+	if p.queue.Flush(); p.hasWork() {
+		return nil
+	}
+	return p.takeSeat()
 }
 
 // runOnCaller accepts and runs t, if the caller can have a seat for it without going
@@ -57,10 +92,7 @@ func (p *Pool) runOnCaller(t, caller *task.Task) (tried bool, err error) {
 		}
 		return tried, err
 	}
-	if p.queue.Flush(); p.hasWork() {
-		return false, nil
-	}
-	l := p.takeSeat()
+	l := p.seatForCaller()
 	if l == nil {
 		return false, nil
 	}
@@ -79,15 +111,17 @@ func (s *scheduler) RunMembers(ctx context.Context, scope *task.Task) (ran bool)
 		return false
 	}
 	defer p.leave(l)
-	for ; ctx.Err() == nil && !p.seats.Shrinking(); ran = true {
-		t := stage.TakeStaged(scope, &l.account)
-		if t == nil && !p.canSteal() {
-			t = p.queue.TakeMember(scope, &l.account)
-		}
-		if t == nil {
+	var lights task.Lights
+	for a := &l.account; !scope.Ready() && ctx.Err() == nil && !p.seats.Shrinking(); ran = true {
+		if m, n := stage.Take(scope); n > 0 {
+			lights.RunMember(m.Ctx, m.Fn, scope, a, n)
+		} else if p.canSteal() {
+			break
+		} else if t := p.queue.TakeMember(scope, a); t != nil {
+			t.Start(a)
+		} else {
 			break
 		}
-		t.Start(&l.account)
 	}
 	return ran
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/magpie/magpie/internal/task"
+	"github.com/magpie/magpie/internal/wait"
 )
 
 // A Future is the result of a task, which may not be ready yet. Futures come
@@ -87,10 +88,15 @@ func TrySubmit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T,
 // on a worker: a panic is returned as a [*PanicError]. A runtime.Goexit in fn goes
 // on to end the calling goroutine, once fn's subtasks have stopped.
 func Run[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error), opts ...Option) (T, error) {
+	var value T
+	if p.isPlain(ctx, fn == nil, opts) {
+		if ran, err := p.runLight(ctx, func(ctx context.Context) (err error) { value, err = fn(ctx); return err }); ran {
+			return value, err
+		}
+	}
 	f := newFuture(p, fn)
 	if err := p.run(ctx, &f.task, fn == nil, opts); err != nil {
-		var zero T
-		return zero, err
+		return value, err
 	}
 	return f.value, f.task.Result()
 }
@@ -112,7 +118,7 @@ func (f *Future[T]) Wait(ctx context.Context) (T, error) {
 		return zero, errNilContext
 	}
 	if !f.task.Ready() {
-		if err := waitFor(ctx, &f.task).Until(ctx); err != nil {
+		if err := wait.For(ctx, &f.task).Until(ctx); err != nil {
 			return zero, err
 		}
 	}

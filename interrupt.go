@@ -33,7 +33,9 @@ func Start[T any](ctx context.Context, fn func(context.Context) (T, error)) *Fut
 	if err != nil {
 		return f.refuse(ctx, err)
 	}
-	f.task.Spawn(noPool.Locate(ctx).Outside())
+	f.task.Bind(ctx, task.Site{})
+	f.task.ClaimUnqueued(noPool.Common())
+	go f.task.Start(noPool.Common())
 	return f
 }
 

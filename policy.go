@@ -1,8 +1,6 @@
 package magpie
 
 import (
-	"context"
-
 	"github.com/magpie/magpie/internal/admit"
 )
 
@@ -27,21 +25,26 @@ const (
 
 // overflow applies a policy to an entry that found its lane full. If the entry is
 // not accepted, even because a hook exits the goroutine, overflow calls refuse.
-func (p *Pool) overflow(ctx context.Context, l *admit.Lane, e admit.Entry, policy FullPolicy, refuse func(error) error) (err error) {
+func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse func(error) error) (err error) {
 	err = ErrGoexit
 	defer func() {
 		if err != nil {
 			err = refuse(err)
 		}
 	}()
+	if policy == Block {
+		l.Spin(8)
+	} else {
+		l.Spin(64)
+	}
 	// Every policy has the room that free seats and dead entries make. A submitter
 	// that blocks can leave the free seats to their workers.
-	if full := p.makeRoom(l, e, policy != Block || ctx.Err() != nil); full != ErrQueueFull {
+	if full := p.makeRoom(l, e, policy != Block || e.Ctx.Err() != nil); full != ErrQueueFull {
 		return full
 	}
 	switch policy {
 	case Block:
-		return l.Await(ctx, e)
+		return l.Await(e)
 	case DropOldest:
 		for l.ClearHead(true) {
 			if full := l.Push(e); full != ErrQueueFull {

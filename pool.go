@@ -50,7 +50,7 @@ func New(config Config) (*Pool, error) {
 		Host:    &p.host,
 		Size:    config.QueueSize,
 		NewRing: func() admit.Ring { return newRing(config.QueueSize) },
-		Notify:  p.seats.Notify,
+		Seats:   &p.seats,
 		Spill:   p.common.release,
 	})
 	p.seats.Init(seat.Config{

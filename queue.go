@@ -70,8 +70,10 @@ func (r *ring) Push(e admit.Entry) error {
 		case s.stamp.Load() == lap:
 			if r.tail.CompareAndSwap(tail, next) {
 				racy.Point()
-				if s.ctx, s.fn = e.Ctx, e.Fn; e.Task != nil {
+				if e.Task != nil {
 					s.task.Store(e.Task)
+				} else {
+					s.ctx, s.fn = e.Ctx, e.Fn
 				}
 				s.stamp.Store(lap + 1)
 				return nil
@@ -89,28 +91,43 @@ func (r *ring) Push(e admit.Entry) error {
 // producer then wakes a worker.
 func (r *ring) Pop() admit.Entry {
 	for {
-		_, head, ok := r.Peek()
-		if !ok {
+		head := r.head.Load()
+		if s, lap, next := r.locate(head); s.stamp.Load() == lap+1 {
+			if r.head.CompareAndSwap(head, next) {
+				return s.vacate(lap + r.oneLap())
+			}
+			backOff()
+		} else if r.head.Load() == head {
 			return admit.Entry{}
 		}
-		if e := r.PopAt(head); !e.None() {
-			return e
-		}
-		backOff()
 	}
+}
+
+// vacate empties a slot that the caller has won, and frees it for a lap.
+func (s *slot) vacate(lap uint64) (e admit.Entry) {
+	racy.Point()
+	if e.Task = s.task.Load(); e.Task != nil {
+		s.task.Store(nil)
+	} else {
+		e.Ctx, e.Fn, s.ctx, s.fn = s.ctx, s.fn, nil, nil
+	}
+	s.stamp.Store(lap)
+	return e
+}
+
+func (r *ring) CanPop() bool {
+	_, _, ok := r.Peek()
+	return ok
 }
 
 func (r *ring) Peek() (t *task.Task, head uint64, ok bool) {
 	for {
 		head = r.head.Load()
 		s, lap, _ := r.locate(head)
-		if ok = s.stamp.Load() == lap+1; ok {
-			t = s.task.Load()
-		}
+		ok, t = s.stamp.Load() == lap+1, s.task.Load()
 		if racy.Point(); r.head.Load() == head {
 			return t, head, ok
 		}
-		t = nil
 	}
 }
 
@@ -119,13 +136,7 @@ func (r *ring) PopAt(head uint64) admit.Entry {
 	if !r.head.CompareAndSwap(head, next) {
 		return admit.Entry{}
 	}
-	racy.Point()
-	e := admit.Entry{Task: s.task.Load(), Ctx: s.ctx, Fn: s.fn}
-	if s.ctx, s.fn = nil, nil; e.Task != nil {
-		s.task.Store(nil)
-	}
-	s.stamp.Store(lap + r.oneLap())
-	return e
+	return s.vacate(lap + r.oneLap())
 }
 
 func (r *ring) Close() { r.tail.Or(r.flag) }

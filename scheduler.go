@@ -5,11 +5,14 @@ import (
 
 	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/task"
+	"github.com/magpie/magpie/internal/wait"
 )
 
 // A scheduler is a Pool as a group.Scheduler, which is all that groups, loops,
 // streams and recursion see of it. The separate type keeps these methods out of the API.
 type scheduler Pool
+
+var _ wait.Pool = (*scheduler)(nil)
 
 func (p *Pool) scheduler() *scheduler { return (*scheduler)(p) }
 func (s *scheduler) pool() *Pool      { return (*Pool)(s) }
@@ -17,8 +20,8 @@ func (s *scheduler) pool() *Pool      { return (*Pool)(s) }
 func (s *scheduler) Host() *task.Host                      { return &s.host }
 func (s *scheduler) Parallelism() int                      { return max(int(s.size.Load()), s.config.MaxWorkers) }
 func (s *scheduler) Refuse(err error) error                { return s.pool().refuse(err) }
-func (s *scheduler) Accept(a *task.Account) error          { return localOf(a).home.accept(nil) }
-func (s *scheduler) Release(t *task.Task, a *task.Account) { localOf(a).home.release(t) }
+func (s *scheduler) Accept(a *task.Account) error          { return dequeOf(a).accept(nil) }
+func (s *scheduler) Release(t *task.Task, a *task.Account) { dequeOf(a).release(t) }
 
 func (s *scheduler) Submit(ctx context.Context, t *task.Task, b task.Body) error {
 	t.Init(&s.host, b)
@@ -32,24 +35,28 @@ func (s *scheduler) FreeSeat() *task.Account {
 	return s.host.Common()
 }
 
+func (s *scheduler) Stage(m admit.Member, scope *task.Task, g admit.Group) bool {
+	l := localOf(scope.Account())
+	return l != s.common && l.seat.Vacant() && !s.host.Timed() && !s.pool().hasWork() && s.queue.Stage(&l.stage, m, scope, g)
+}
+
+func (s *scheduler) Prompt() bool { return s.seats.Awake() && s.seats.HasFree() }
+
+func (s *scheduler) Unstage() { s.queue.Flush() }
+
 func (s *scheduler) Offer(t, caller *task.Task) error {
-	p := s.pool()
-	if caller == nil {
-		l := localOf(t.Parent().Account())
-		if l != p.common && l.seat.Vacant() && !p.hasWork() && p.queue.Stage(&l.stage, t) {
-			return nil
-		}
+	if caller != nil {
+		return dequeOf(caller.Account()).accept(t)
 	}
-	return p.offer(admit.Entry{Task: t}, caller, Normal)
+	return s.queue.Lane(admit.Normal).Push(admit.Entry{Task: t})
 }
 
 func (s *scheduler) Overflow(ctx context.Context, t *task.Task, refuse func(error) error) error {
-	p := s.pool()
-	return p.overflow(ctx, p.lane(Normal), admit.Entry{Task: t}, p.config.WhenFull, refuse)
+	return s.pool().overflow(s.queue.Lane(admit.Normal), admit.Entry{Ctx: ctx, Task: t}, s.config.WhenFull, refuse)
 }
 
 func (s *scheduler) ClaimNewest(a *task.Account, kin *task.Lineage) *task.Task {
-	return localOf(a).home.takeNewest(a, kin)
+	return dequeOf(a).takeNewest(a, kin)
 }
 
 func (s *scheduler) Search(a *task.Account, kin *task.Lineage) []*task.Task {

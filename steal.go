@@ -55,6 +55,9 @@ func (p *Pool) newLocal() *local {
 
 func localOf(a *task.Account) *local { return a.Owner.(*local) }
 
+// dequeOf returns the local whose deque takes the inside work of an account's seat.
+func dequeOf(a *task.Account) *local { return localOf(a).home }
+
 // accept counts a new inside task, and queues it unless it is nil.
 func (l *local) accept(t *task.Task) error {
 	l.mu.Lock()

@@ -21,6 +21,12 @@ const (
 	onCaller               // if it can have a seat at once, and otherwise queued
 )
 
+// isPlain reports whether a submission is valid and has no options, which spares
+// the usual kind a call of checkSubmission.
+func (p *Pool) isPlain(ctx context.Context, nilFunc bool, opts []Option) bool {
+	return p.valid() && ctx != nil && !nilFunc && len(opts) == 0
+}
+
 // checkSubmission checks the arguments, and returns the priority.
 func (p *Pool) checkSubmission(ctx context.Context, nilFunc bool, opts []Option) (Priority, error) {
 	if !p.valid() || ctx == nil || nilFunc {
@@ -30,36 +36,42 @@ func (p *Pool) checkSubmission(ctx context.Context, nilFunc bool, opts []Option)
 }
 
 // spawn is Go and TryGo.
-func (p *Pool) spawn(ctx context.Context, fn task.Func, opts []Option, m mode) error {
-	priority, err := p.checkSubmission(ctx, fn == nil, opts)
-	for retry := err == nil; retry; retry = err == errs.ErrRetry {
+func (p *Pool) spawn(ctx context.Context, fn task.Func, opts []Option, m mode) (err error) {
+	priority := Normal
+	if !p.isPlain(ctx, fn == nil, opts) {
+		priority, err = p.checkSubmission(ctx, fn == nil, opts)
+	}
+	for retry := err == nil; retry; retry = err != nil && err == errs.ErrRetry {
 		e, caller := admit.Entry{Ctx: ctx, Fn: fn}, p.host.Locate(ctx).Caller
 		if caller != nil || p.host.Timed() {
-			e = admit.Entry{Task: p.host.NewOutliving(ctx, fn)}
+			e.Task = p.host.NewOutliving(ctx, fn)
 			e.Task.StartClock()
 		}
-		err = p.admit(ctx, e, caller, priority, m)
+		err = p.admit(e, caller, priority, m)
 	}
 	return p.refuse(err)
 }
 
 // submit is Submit and TrySubmit, and the first half of Run.
-func (p *Pool) submit(ctx context.Context, t *task.Task, nilFunc bool, opts []Option, m mode) error {
-	priority, err := p.checkSubmission(ctx, nilFunc, opts)
+func (p *Pool) submit(ctx context.Context, t *task.Task, nilFunc bool, opts []Option, m mode) (err error) {
+	priority := Normal
+	if !p.isPlain(ctx, nilFunc, opts) {
+		priority, err = p.checkSubmission(ctx, nilFunc, opts)
+	}
 	t.StartClock()
-	for retry := err == nil; retry; retry = err == errs.ErrRetry {
+	for retry := err == nil; retry; retry = err != nil && err == errs.ErrRetry {
 		at := p.host.Locate(ctx)
 		if ctx.Err() != nil {
 			return p.refuse(errs.FromContext(ctx))
 		}
-		t.Bind(at)
-		err = p.admit(ctx, admit.Entry{Task: t}, at.Caller, priority, m)
+		t.Bind(ctx, at)
+		err = p.admit(admit.Entry{Ctx: ctx, Task: t}, at.Caller, priority, m)
 	}
 	return p.refuse(err)
 }
 
-// admit accepts or refuses a bound task. The caller is nil outside.
-func (p *Pool) admit(ctx context.Context, e admit.Entry, caller *task.Task, priority Priority, m mode) error {
+// admit accepts or refuses an entry. The caller is nil outside.
+func (p *Pool) admit(e admit.Entry, caller *task.Task, priority Priority, m mode) error {
 	if m == onCaller {
 		if tried, err := p.runOnCaller(e.Task, caller); tried {
 			return err
@@ -68,31 +80,22 @@ func (p *Pool) admit(ctx context.Context, e admit.Entry, caller *task.Task, prio
 	if caller != nil {
 		err := e.Task.Attach(caller, caller.Account())
 		if err == nil {
-			if err = p.offer(e, caller, priority); err != nil {
+			if err = dequeOf(caller.Account()).accept(e.Task); err != nil {
 				e.Task.Withdraw(func() {})
 			}
 		}
 		return err
 	}
-	if err := p.offer(e, nil, priority); err != ErrQueueFull {
+	lane := p.queue.Lane(admit.Normal - int(priority))
+	if err := lane.Push(e); err == nil || err != ErrQueueFull {
 		return err
 	}
 	policy := p.config.WhenFull
 	if m == onlyIfRoom {
 		policy = Reject
 	}
-	return p.overflow(ctx, p.lane(priority), e, policy, func(err error) error { return err })
+	return p.overflow(lane, e, policy, func(err error) error { return err })
 }
-
-// offer is the step of admit that queues a task, if there is room.
-func (p *Pool) offer(e admit.Entry, caller *task.Task, priority Priority) error {
-	if caller != nil {
-		return localOf(caller.Account()).home.accept(e.Task)
-	}
-	return p.lane(priority).Push(e)
-}
-
-func (p *Pool) lane(priority Priority) *admit.Lane { return p.queue.Lane(admit.Normal - int(priority)) }
 
 // refuse counts err, unless it is nil, and returns it.
 func (p *Pool) refuse(err error) error {

@@ -1,6 +1,8 @@
 package magpie
 
 import (
+	"math"
+
 	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/seat"
@@ -15,6 +17,7 @@ type worker struct {
 	local  *local // of its seat; nil while it has none
 	turns  uint32 // tasks that it has found
 	lights task.Lights
+	streak int // light tasks since it last slept
 }
 
 // run is the life of a worker.
@@ -37,7 +40,8 @@ func (w *worker) run() {
 		case e.Task != nil:
 			e.Task.Start(&w.local.account)
 		case e.Fn != nil:
-			w.lights.Run(e.Ctx, e.Fn, &w.local.account)
+			w.streak = min(w.streak+1, math.MaxInt8)
+			w.lights.RunOutliving(e.Ctx, e.Fn, &w.local.account, w.streak)
 		default:
 			left = true
 		}
@@ -86,34 +90,30 @@ const (
 // search returns a task, with w in a seat for it, or none if w has left the pool.
 // If streaming, its last task came from an outside Go, so more may follow.
 func (w *worker) search(streaming bool) admit.Entry {
-	p, spin, steps := w.pool, true, 1
+	p, steps := w.pool, 1
 	if l := w.local; l != nil {
-		// A goroutine that w has woken is waiting for w's processor.
-		spin, w.local = !l.account.Woke(), nil
-		w.StartSearching()
-		p.leave(l)
+		w.local = nil
+		w.StartSearching(l.account.Woke())
+		if p.leave(l); streaming {
+			steps = streamPause
+			w.Spin(steps)
+		}
 	}
-	if streaming {
-		steps = streamPause
-	}
-	for ; ; spin, steps = true, 1 {
-		for spin = spin && (!streaming || w.Spin(steps)); ; {
-			if e := w.sit(); !e.None() {
-				w.StopSearching()
-				return e
-			}
-			if p.queue.FlushSeen() {
-				for i := 0; i < stagePause && !p.hasWork(); i++ {
-					park.Pause(1)
-				}
-			}
-			if !spin || !w.Spin(steps) {
-				break
+	for {
+		if e := w.sit(); !e.None() {
+			w.StopSearching()
+			return e
+		}
+		if p.queue.FlushSeen() {
+			for i := 0; i < stagePause && !p.hasWork(); i++ {
+				park.Pause(1)
 			}
 		}
-		w.lights, streaming = task.Lights{}, false // or their neighbours' values stay alive
-		if !w.Sleep() {
-			return admit.Entry{}
+		if !w.Spin(steps) {
+			w.lights, w.streak, steps = nil, 0, 1 // or their neighbours' values stay alive
+			if !w.Sleep() {
+				return admit.Entry{}
+			}
 		}
 	}
 }

@@ -1,7 +1,7 @@
 package admit
 
 import (
-	"context"
+	"sync/atomic"
 
 	"github.com/magpie/magpie/internal/errs"
 	"github.com/magpie/magpie/internal/gate"
@@ -15,6 +15,8 @@ type Lane struct {
 	queue *Queue
 	ring  Ring
 	line  gate.Line[Entry]
+
+	skipSpins atomic.Int32 // see Spin
 }
 
 // Push adds e behind everything that is queued. It returns ErrQueueFull if there
@@ -23,16 +25,33 @@ func (l *Lane) Push(e Entry) error {
 	if l.queue.Flush(); l.line.Len() > 0 {
 		return errs.ErrQueueFull
 	}
-	return l.push(e)
-}
-
-func (l *Lane) push(e Entry) error {
 	err := l.ring.Push(e)
 	if err == nil {
 		racy.Point()
-		l.queue.config.Notify()
+		l.queue.config.Seats.Notify()
 	}
 	return err
+}
+
+// Spin lets a full lane that is draining fast get half empty. A producer that
+// refills each place as it is freed fights the consumer for every cache line, and
+// one that sleeps for it costs the consumer a wake-up. If the lane is draining
+// slowly, the next few submitters do not try.
+func (l *Lane) Spin(skips int32) {
+	const looks, pause, fast = 24, 20, 4 // fast is places freed in a pause
+	if l.skipSpins.Load() > 0 {
+		l.skipSpins.Add(-1)
+		return
+	}
+	pushed, popped := l.ring.Counts()
+	for i := 0; i < looks && int(pushed-popped) > l.queue.config.Size/2; i++ {
+		before := popped
+		park.Pause(pause)
+		if pushed, popped = l.ring.Counts(); popped-before < fast {
+			l.skipSpins.Store(skips)
+			return
+		}
+	}
 }
 
 // room is the permits of a lane's line.
@@ -42,19 +61,23 @@ func (r *room) Grant(e Entry) error {
 	if e.Task != nil && e.Task.Moot() {
 		return errs.ErrInterrupted
 	}
-	return (*Lane)(r).push(e)
+	err := r.ring.Push(e)
+	if err == nil {
+		r.queue.config.Seats.Notify()
+	}
+	return err
 }
 
 // Await blocks until e is in the ring, the queue closes, or the context of either
 // the submitter or e's task ends.
-func (l *Lane) Await(ctx context.Context, e Entry) error {
-	source, parkers := ctx, l.queue.config.Host.Parkers
+func (l *Lane) Await(e Entry) error {
+	source, parkers := e.Ctx, l.queue.config.Host.Parkers
 	if e.Task != nil {
 		source = e.Task.Source()
 	}
 	parker := parkers.Get()
 	defer parkers.Put(parker)
-	return l.line.Wait((*room)(l), e, parker, func() error { return parker.ParkUntil(ctx, source, nil) })
+	return l.line.Wait((*room)(l), e, parker, func() error { return parker.ParkUntil(e.Ctx, source, nil) })
 }
 
 // ClearHead removes the oldest entry if it will never run or, with evict, even if
@@ -89,18 +112,13 @@ func (l *Lane) ClearHead(evict bool) bool {
 }
 
 // hasWork reports whether l, which may be nil, has an entry to pop.
-func (l *Lane) hasWork() bool { return l != nil && l.peekOK() }
-
-func (l *Lane) peekOK() bool {
-	_, _, ok := l.ring.Peek()
-	return ok
-}
+func (l *Lane) hasWork() bool { return l != nil && l.ring.CanPop() }
 
 // take claims the oldest entry.
 func (l *Lane) take(a *task.Account) Entry {
 	for {
 		e := l.ring.Pop()
-		if e.None() || !l.claim(e, a).None() {
+		if e.Task == nil && l.line.Len() == 0 || e.None() || !l.claim(e, a).None() {
 			return e
 		}
 	}
@@ -111,6 +129,7 @@ func (l *Lane) take(a *task.Account) Entry {
 func (l *Lane) claim(e Entry, a *task.Account) Entry {
 	if l.line.Len() > 0 {
 		l.line.Admit((*room)(l))
+		a.NoteWake()
 	}
 	if e.Task != nil && !e.Task.ClaimPopped(a) {
 		return Entry{}

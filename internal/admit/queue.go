@@ -10,6 +10,7 @@ import (
 
 	"github.com/magpie/magpie/internal/errs"
 	"github.com/magpie/magpie/internal/park"
+	"github.com/magpie/magpie/internal/seat"
 	"github.com/magpie/magpie/internal/task"
 )
 
@@ -18,7 +19,7 @@ import (
 // a cache miss. The zero Entry is none.
 type Entry struct {
 	Task *task.Task
-	Ctx  context.Context
+	Ctx  context.Context // the submitter's; a ring keeps it only if Task is nil
 	Fn   task.Func
 }
 
@@ -37,6 +38,7 @@ func (e Entry) NeedTask(h *task.Host) *task.Task {
 type Ring interface {
 	Push(Entry) error // or ErrQueueFull, or after Close ErrShutdown
 	Pop() Entry
+	CanPop() bool
 	Peek() (t *task.Task, pos uint64, ok bool) // at the oldest entry, and its task if it has one
 	PopAt(pos uint64) Entry                    // if what Peek found is still the oldest
 	Counts() (pushed, popped uint64)           // ever, including those under way
@@ -61,7 +63,7 @@ type Config struct {
 	Host    *task.Host
 	Size    int // of each ring
 	NewRing func() Ring
-	Notify  func()           // is called when a task has been queued
+	Seats   *seat.Set        // is notified when a task has been queued
 	Spill   func(*task.Task) // queues an accepted task for which no ring has room
 }
 
@@ -82,11 +84,11 @@ type Queue struct {
 func (q *Queue) Init(c Config) { q.config = c; q.Lane(Normal) }
 
 // Lane returns one of the lanes.
-func (q *Queue) Lane(i int) *Lane {
-	if l := q.lanes[i].Load(); l != nil {
-		return l
+func (q *Queue) Lane(i int) (l *Lane) {
+	if l = q.lanes[i].Load(); l == nil {
+		l = q.open(i)
 	}
-	return q.open(i)
+	return
 }
 
 func (q *Queue) open(i int) *Lane {
@@ -128,9 +130,13 @@ func (q *Queue) mixed() bool { return q.lanes[High].Load().hasWork() || q.lanes[
 
 // Take claims the entry whose turn it is.
 func (q *Queue) Take(a *task.Account) Entry {
-	if !q.mixed() {
+	if q.lanes[High].Load() == nil && q.lanes[Low].Load() == nil || !q.mixed() {
 		return q.lanes[Normal].Load().take(a)
 	}
+	return q.takeInTurn(a)
+}
+
+func (q *Queue) takeInTurn(a *task.Account) Entry {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i := Low; i > High; i-- {

@@ -3,13 +3,14 @@ package admit
 // A request that makes a small group and waits for it will most likely run the
 // members itself, in a free seat. Passing them through the ring would have all
 // such requests fight over its ends for nothing. So while nothing is queued,
-// members first go to a stage, which belongs to that seat.
+// members first go to a stage, which belongs to that seat, and have no Task yet.
 //
 // A stage only delays a push. Whoever pushes anything else flushes every stage
 // into the ring first, so order and the bound on places hold; and a searching
 // worker flushes what it has seen twice, so a member starts with no waiter too.
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,10 +22,23 @@ import (
 // than an empty ring has room for.
 const stageSize = 16
 
+// A Member is a function that a scope has adopted.
+type Member struct {
+	Ctx context.Context
+	Fn  task.Func
+}
+
+// A Group makes the task of a member that leaves its stage for the ring.
+type Group interface {
+	NewMember(ctx context.Context, fn task.Func, scope *task.Task) *task.Task
+}
+
 // A Stage holds the first members of one scope. The zero value is not in use.
 type Stage struct {
 	mu         sync.Mutex
-	tasks      *[stageSize]*task.Task
+	scope      *task.Task // nil while the stage is empty
+	group      Group
+	members    *[stageSize]Member
 	head, tail int
 	inUse      bool
 	seen       bool   // by a searcher, since the stage was last empty
@@ -39,36 +53,33 @@ type stages struct {
 }
 
 // Stage adds a member to s and returns true, if s can take it. Nothing else may be queued.
-func (q *Queue) Stage(s *Stage, t *task.Task) bool {
+func (q *Queue) Stage(s *Stage, m Member, scope *task.Task, g Group) bool {
 	s.mu.Lock()
 	if !s.inUse {
 		s.mu.Unlock()
 		q.use(s)
 		s.mu.Lock()
 	}
-	if s.head == s.tail {
-		s.head, s.tail, s.seen = 0, 0, false
-	}
-	ok := s.inUse && s.tail < stageSize && (s.tail == 0 || s.holds(t.Parent())) && !q.config.Host.Closed()
+	ok := s.inUse && s.tail < stageSize && (s.scope == nil || s.scope == scope) && !q.config.Host.Closed()
 	if ok {
-		s.tasks[s.tail] = t
+		if s.members[s.tail] = m; s.scope == nil {
+			s.scope, s.group, s.seen = scope, g, false
+		}
 		s.tail++
 		s.accepted++
 	}
 	if s.mu.Unlock(); ok {
-		q.config.Notify()
+		q.config.Seats.Notify()
 	}
 	return ok
 }
 
-func (s *Stage) holds(scope *task.Task) bool {
-	return s.head < s.tail && s.tasks[s.head].Parent() == scope
-}
-
-func (s *Stage) pop() (t *task.Task) {
-	t, s.tasks[s.head] = s.tasks[s.head], nil
-	s.head++
-	return t
+func (s *Stage) pop() (m Member) {
+	m, s.members[s.head] = s.members[s.head], m
+	if s.head++; s.head == s.tail {
+		s.scope, s.group, s.head, s.tail = nil, nil, 0, 0
+	}
+	return m
 }
 
 func (q *Queue) use(s *Stage) {
@@ -77,31 +88,30 @@ func (q *Queue) use(s *Stage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.inUse && (len(q.stages.inUse)+1)*stageSize <= q.config.Size {
-		if s.inUse = true; s.tasks == nil {
-			s.tasks = new([stageSize]*task.Task)
+		if s.inUse = true; s.members == nil {
+			s.members = new([stageSize]Member)
 		}
 		q.stages.inUse = append(q.stages.inUse, s)
 		q.stages.any.Store(true)
 	}
 }
 
-// TakeStaged claims the oldest of scope's members in s, or returns nil.
-func (s *Stage) TakeStaged(scope *task.Task, a *task.Account) (t *task.Task) {
+// Take removes the oldest of scope's members, and returns how many there were.
+func (s *Stage) Take(scope *task.Task) (m Member, n int) {
 	s.mu.Lock()
-	for t == nil && s.holds(scope) {
-		if t = s.pop(); !t.Claim(a) {
-			t = nil
-		}
+	if s.scope == scope {
+		n = s.tail - s.head
+		m = s.pop()
 	}
 	s.mu.Unlock()
-	return t
+	return m, n
 }
 
 // TakeMember claims the task whose turn it is, if that is a member of scope.
 func (q *Queue) TakeMember(scope *task.Task, a *task.Account) *task.Task {
 	for l := q.Lane(Normal); !q.mixed(); {
-		t, pos, _ := l.ring.Peek()
-		if t == nil || t.Parent() != scope {
+		t, pos, ok := l.ring.Peek()
+		if !ok || t == nil || t.Parent() != scope {
 			break
 		}
 		if !l.claim(l.ring.PopAt(pos), a).None() {
@@ -124,18 +134,21 @@ func (q *Queue) FlushSeen() bool { return q.stages.any.Load() && q.flush(true) }
 
 func (q *Queue) flush(onlySeen bool) (left bool) {
 	all, normal := &q.stages, q.Lane(Normal)
+	defer q.config.Seats.NotifyIfWork()
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.inUse = slices.DeleteFunc(all.inUse, func(s *Stage) bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if onlySeen && s.head < s.tail && !s.seen {
+		if onlySeen && s.scope != nil && !s.seen {
 			s.seen = true
 			return false
 		}
 		all.accepted += s.accepted
-		for s.inUse, s.accepted = false, 0; s.head < s.tail; {
-			if t := s.pop(); normal.push(Entry{Task: t}) == nil {
+		for s.inUse, s.accepted = false, 0; s.scope != nil; {
+			g, scope := s.group, s.scope
+			m := s.pop()
+			if t := g.NewMember(m.Ctx, m.Fn, scope); normal.ring.Push(Entry{Task: t}) == nil {
 				all.accepted--
 			} else { // a push or Close raced with Stage
 				q.config.Spill(t)
@@ -157,7 +170,7 @@ func (q *Queue) HasStaged() bool {
 	return slices.ContainsFunc(q.stages.inUse, func(s *Stage) bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		return s.head < s.tail
+		return s.scope != nil
 	})
 }
 

@@ -93,7 +93,7 @@ func (s *Stack[In, Out]) Fail(n int, err error) (_, _ Out, first error) {
 // ones are left only if the function recovered a panic that passed through them.
 func (s *Stack[In, Out]) awaitFrom(n int) {
 	for last := len(s.promoted) - 1; last >= n; last-- {
-		wait.Wait{Task: &s.promoted[last].task, Caller: s.task, Deques: s.recursion.scheduler}.Join()
+		wait.Wait{Task: &s.promoted[last].task, Caller: s.task}.Join()
 		s.promoted = s.promoted[:last]
 	}
 	s.later, s.countdown = s.later[:n], 0

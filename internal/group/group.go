@@ -12,7 +12,9 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
+	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/errs"
 	"github.com/magpie/magpie/internal/task"
 	"github.com/magpie/magpie/internal/wait"
@@ -20,7 +22,6 @@ import (
 
 // A Scheduler is all that groups, loops, streams and recursion see of a pool.
 type Scheduler interface {
-	wait.Deques
 	Host() *task.Host
 	// Parallelism returns how many tasks the pool may come to execute at once.
 	Parallelism() int
@@ -31,8 +32,12 @@ type Scheduler interface {
 
 	// FreeSeat returns the account of the seat that RunMembers is likely to take.
 	FreeSeat() *task.Account
-	// Offer queues a member for a caller, which is nil outside. It neither blocks
-	// nor calls users' code. After ErrQueueFull, call Overflow.
+	// Stage accepts an outside member without a task, if the pool is idle enough.
+	// Unstage gives all such members their tasks, and queues them.
+	Stage(m admit.Member, scope *task.Task, g admit.Group) bool
+	Unstage()
+	// Offer queues a member for a caller, which is nil outside, without blocking.
+	// After ErrQueueFull, call Overflow.
 	Offer(t, caller *task.Task) error
 	// Overflow applies the pool's policy. If that does not accept t, it returns
 	// what refuse makes of the reason.
@@ -53,22 +58,24 @@ type Group struct {
 	keepGoing bool
 
 	mu    sync.Mutex
-	site  task.Site // of ctx
-	round *round    // nil after Wait; see current
-	first round     // saves most groups an allocation
+	site  task.Site             // of ctx
+	round atomic.Pointer[round] // nil after Wait; see current
+	first round                 // saves most groups an allocation
 }
 
-// A round is a group's state from one Wait to the next. The group's lock guards it.
+// A round is a group's state from one Wait to the next. It is written under the
+// group's lock.
 type round struct {
 	group  *Group
-	slots  *slots     // nil without a limit
-	scope  *task.Task // the latest; nil before the first member
-	queued memberList // members that may not have started, so that nobody need search for them
+	slots  *slots                    // nil without a limit
+	scope  atomic.Pointer[task.Task] // the latest; nil before the first member
+	queued memberList                // members that may not have started, so that nobody need search for them
 
 	errs     []error
 	refusal  error
-	stopped  bool // by errs[0]: members are interrupted, and new ones refused
-	canceled bool // errs includes the end of the group's context
+	stopped  atomic.Bool // by errs[0]: members are interrupted, and new ones refused
+	staged   atomic.Bool // a member may be in a stage, and so not in queued
+	canceled bool        // errs includes the end of the group's context
 }
 
 // Init prepares a zero Group. A limit of zero is none.
@@ -77,30 +84,34 @@ func (g *Group) Init(ctx context.Context, s Scheduler, limit int, keepGoing bool
 	g.begin(&g.first)
 }
 
-// current returns the round that is under way. The caller holds the lock.
+// current returns the round that is under way.
 func (g *Group) current() *round {
-	if g.round == nil {
+	if r := g.round.Load(); r != nil {
+		return r
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.round.Load() == nil {
 		g.begin(new(round))
 	}
-	return g.round
+	return g.round.Load()
 }
 
 func (g *Group) begin(r *round) {
-	if g.round, r.group = r, g; g.limit > 0 {
+	if r.group = g; g.limit > 0 {
 		r.slots = &slots{limit: int64(g.limit)}
 	}
+	g.round.Store(r)
 }
 
 // Refuse counts a refusal, keeps it for Wait, and returns it.
-func (g *Group) Refuse(err error) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.current().refuse(err)
-}
+func (g *Group) Refuse(err error) error { return g.current().refuse(err) }
 
-// refuse is Refuse for a caller that holds the lock.
 func (r *round) refuse(err error) error {
-	if r.stopped && !errs.Is(err, errs.ErrInvalid) {
+	invalid := errs.Is(err, errs.ErrInvalid)
+	r.group.mu.Lock()
+	defer r.group.mu.Unlock()
+	if r.stopped.Load() && !invalid {
 		err = r.errs[0]
 	}
 	r.refusal = cmp.Or(r.refusal, err)
@@ -109,22 +120,22 @@ func (r *round) refuse(err error) error {
 
 // Wait returns when every member has finished.
 func (g *Group) Wait(ctx context.Context) error {
-	caller := g.scheduler.Host().Locate(ctx).Caller
-	g.mu.Lock()
-	r := g.current()
-	for r.scope != nil && !r.scope.Ready() {
-		w := wait.Wait{Task: r.scope, Caller: caller, Deques: g.scheduler, Members: r}
-		g.mu.Unlock()
-		if kin := task.LineageOf(w.Task); kin.Includes(caller) {
-			return errs.ErrDeadlock
+	r, caller := g.current(), g.scheduler.Host().Locate(ctx).Caller
+	for {
+		scope := r.scope.Load()
+		if scope != nil && !scope.Ready() {
+			if kin := task.LineageOf(scope); caller != nil && kin.Includes(caller) {
+				return errs.ErrDeadlock
+			}
+			r.await(ctx, wait.Wait{Task: scope, Caller: caller, Members: r})
 		}
-		r.await(ctx, w)
-		g.mu.Lock()
+		if g.mu.Lock(); r.scope.Load() == scope {
+			break
+		}
+		g.mu.Unlock()
 	}
 	defer g.mu.Unlock()
-	if g.round == r {
-		g.round = nil
-	}
+	g.round.CompareAndSwap(r, nil)
 	r.queued.clear()
 	switch len(r.errs) {
 	case 0:
@@ -177,18 +188,24 @@ func (r *round) fail(err error, stop bool) {
 	echo := cancellation && g.ctx.Err() != nil // of the end of the group's context
 
 	g.mu.Lock()
-	wasStopped, repeated := r.stopped, echo && r.canceled
+	wasStopped, repeated := r.stopped.Load(), echo && r.canceled
 	if !wasStopped && !repeated || g.keepGoing && !cancellation {
 		r.errs = append(r.errs, err)
 		r.canceled = r.canceled || echo
 	}
-	r.stopped = wasStopped || stop
-	scope := r.scope
+	r.stopped.Store(wasStopped || stop)
+	scope := r.scope.Load()
 	g.mu.Unlock()
 
 	if stop && !wasStopped {
 		scope.Interrupt()
 		r.CancelQueued()
+	}
+}
+
+func (r *round) unstage() {
+	if r.staged.Load() {
+		r.group.scheduler.Unstage()
 	}
 }
 
@@ -202,6 +219,7 @@ func (g *Group) RunQueued(caller *task.Task) {
 
 // ClaimQueued claims a member, wherever it is queued.
 func (r *round) ClaimQueued(a *task.Account) *task.Task {
+	r.unstage()
 	r.group.mu.Lock()
 	m := r.queued.pop()
 	for m != nil && !m.task.Claim(a) {
@@ -222,6 +240,7 @@ func (r *round) ClaimQueued(a *task.Account) *task.Task {
 // up by the unrelated work ahead of them. The submitters of those that are still
 // waiting for room will withdraw them.
 func (r *round) CancelQueued() {
+	r.unstage()
 	var queued []*member
 	if r.slots != nil {
 		queued = r.slots.line.Clear(errs.ErrRetry)

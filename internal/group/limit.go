@@ -34,20 +34,16 @@ func (s *slots) Grant(m *member) error {
 	if m.hasSlot = s.take(); !m.hasSlot {
 		return errs.ErrQueueFull
 	}
-	if g := m.round.group; m.heldFor != nil {
-		g.mu.Lock()
-		m.round.queued.push(m)
-		g.mu.Unlock()
-		g.scheduler.Release(&m.task, m.heldFor)
+	if m.heldFor != nil {
+		m.list()
+		m.round.group.scheduler.Release(&m.task, m.heldFor)
 	}
 	return nil
 }
 
-// takeSlot gives m a round, and a slot in it if one is free or the caller may block.
-func (g *Group) takeSlot(ctx context.Context, m *member, block bool) error {
-	g.mu.Lock()
-	m.round = g.current()
-	g.mu.Unlock()
+// takeSlot gives m a slot if one is free, or the caller may block for one.
+func (m *member) takeSlot(ctx context.Context, block bool) error {
+	g := m.round.group
 	s, host := m.round.slots, g.scheduler.Host()
 	if m.hasSlot = s.line.Len() == 0 && s.take(); m.hasSlot || !block {
 		return nil
@@ -55,7 +51,7 @@ func (g *Group) takeSlot(ctx context.Context, m *member, block bool) error {
 	parker := host.Parkers.Get()
 	defer host.Parkers.Put(parker)
 	return s.line.Wait(s, m, parker, func() error {
-		if m.round.isStopped() || host.Closed() {
+		if m.round.stopped.Load() || host.Closed() {
 			return errs.ErrShutdown // which a failure replaces
 		}
 		return parker.ParkUntil(ctx, g.ctx, host.Closing())
@@ -72,7 +68,7 @@ func (m *member) hold(a *task.Account) error {
 		return m.withdraw(err)
 	}
 	m.heldFor = a
-	if r.slots.line.Hold(r.slots, m); r.isStopped() || scheduler.Host().Aborted() { // since m entered
+	if r.slots.line.Hold(r.slots, m); r.stopped.Load() || scheduler.Host().Aborted() { // since m entered
 		r.CancelQueued()
 	}
 	return nil
@@ -84,10 +80,4 @@ func (m *member) leaveSlot() {
 		s.taken.Add(-1)
 		s.line.Admit(s)
 	}
-}
-
-func (r *round) isStopped() bool {
-	r.group.mu.Lock()
-	defer r.group.mu.Unlock()
-	return r.stopped
 }

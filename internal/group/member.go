@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/errs"
 	"github.com/magpie/magpie/internal/racy"
 	"github.com/magpie/magpie/internal/task"
@@ -13,7 +14,7 @@ import (
 
 type member struct {
 	task  task.Task
-	fn    func(context.Context) error
+	fn    task.Func
 	round *round
 	next  *member // in a memberList
 
@@ -27,107 +28,157 @@ func (m *member) Run(ctx context.Context) error { return m.fn(ctx) }
 func (m *member) Ended(t *task.Task, o task.Outcome) {
 	m.fn = nil
 	defer m.leaveSlot()
+	m.round.Ended(t, o)
+}
+
+// Ended and Run make a round the Body of members that have started without a task.
+func (r *round) Ended(t *task.Task, o task.Outcome) {
 	if o != task.Succeeded {
-		m.round.fail(t.Result(), !m.round.group.keepGoing)
+		r.fail(t.Result(), !r.group.keepGoing)
 	}
 }
+
+func (*round) Run(context.Context) error { panic("magpie: a scope has no function") }
 
 // Go adds a member.
-func (g *Group) Go(ctx context.Context, fn func(context.Context) error) error {
+func (g *Group) Go(ctx context.Context, fn task.Func) error {
 	for {
-		if err := g.add(ctx, fn); err != errs.ErrRetry {
+		if err := g.current().add(ctx, fn); err == nil || err != errs.ErrRetry {
 			return err
 		}
 	}
 }
 
-func (g *Group) add(ctx context.Context, fn func(context.Context) error) error {
-	host, m := g.scheduler.Host(), &member{fn: fn}
-	m.task.Init(host, m)
-	m.task.StartClock()
-	at := host.Locate(ctx)
-	err := errs.FromContext(g.ctx)
+func (r *round) add(ctx context.Context, fn task.Func) error {
+	g, s := r.group, r.group.scheduler
+	caller, err := s.Host().Locate(ctx).Caller, errs.FromContext(g.ctx)
+	var m *member
+	var scope *task.Task
 	if err == nil && g.limit > 0 {
-		err = g.takeSlot(ctx, m, at.Caller == nil)
+		m = r.newMember(fn)
+		err = m.takeSlot(ctx, caller == nil)
+	}
+	if err == nil {
+		scope, err = r.enter(caller)
+	}
+	if err != nil {
+		if m != nil {
+			m.leaveSlot()
+		}
+		if err == errs.ErrRetry && !r.stopped.Load() {
+			return err
+		}
+		return r.refuse(err)
 	}
 
-	g.mu.Lock()
-	if err = m.enter(g, at, err); err != nil {
-		if err != errs.ErrRetry {
-			err = m.round.refuse(err)
+	caller = cmp.Or(caller, scope.Parent()) // whoever waits for the group's maker must find the member
+	if m == nil {
+		if caller == nil && r.stage(ctx, fn, scope) {
+			return nil
 		}
-		g.mu.Unlock()
-		m.leaveSlot()
-		return err
+		m = r.newMember(fn)
 	}
-	r := m.round
-	caller := cmp.Or(at.Caller, r.scope.Parent()) // whoever waits for the group's maker must find m
-	if g.limit > 0 && !m.hasSlot {
-		g.mu.Unlock()
+	if m.task.BindMember(ctx, scope); g.limit > 0 && !m.hasSlot {
 		return m.hold(caller.Account())
 	}
-	err = g.scheduler.Offer(&m.task, caller)
-	if err == nil {
-		if r.queued.push(m); caller == nil {
-			m.task.AlertWatchers() // who find it in the list
-		}
-	}
-	g.mu.Unlock()
-	racy.Point()
-	switch err {
-	case nil:
-		return nil
-	case errs.ErrQueueFull:
+	m.list()
+	switch err := s.Offer(&m.task, caller); {
+	case err == errs.ErrQueueFull:
 		return m.overflow(ctx)
+	case err != nil:
+		return m.withdraw(err)
+	case r.stopped.Load(): // CancelQueued may have come too early for it
+		m.task.Cancel()
 	}
-	return m.withdraw(err)
+	return nil
 }
 
-// enter makes m a subtask of the round's scope, or of a new one if that has
-// finished, unless there is a reason to refuse it. The caller holds the lock.
-func (m *member) enter(g *Group, at task.Site, refusal error) error {
-	m.round = cmp.Or(m.round, g.current())
-	r := m.round
+func (r *round) newMember(fn task.Func) *member {
+	m := &member{round: r, fn: fn}
+	m.task.Init(r.group.scheduler.Host(), m)
+	m.task.StartClock()
+	return m
+}
+
+// list lets waiters find a bound member, wherever it is or will be queued.
+func (m *member) list() {
+	g := m.round.group
+	g.mu.Lock()
+	m.round.queued.push(m)
+	g.mu.Unlock()
+	racy.Point()
+	m.task.AlertWatchers()
+}
+
+// stage tries to leave a member in a stage, for an outside Wait to run.
+func (r *round) stage(ctx context.Context, fn task.Func, scope *task.Task) bool {
+	if !r.staged.Load() {
+		r.staged.Store(true)
+	}
+	if !r.group.scheduler.Stage(admit.Member{Ctx: ctx, Fn: fn}, scope, r) {
+		return false
+	}
+	if racy.Point(); scope.Watched() || r.stopped.Load() { // they looked too early
+		r.unstage()
+	}
+	return true
+}
+
+// NewMember implements admit.Group.
+func (r *round) NewMember(ctx context.Context, fn task.Func, scope *task.Task) *task.Task {
+	m := r.newMember(fn)
+	m.task.BindMember(ctx, scope)
+	m.list()
+	return &m.task
+}
+
+// enter counts one more member in the round's scope, or in a new one if that has
+// finished, and returns the scope.
+func (r *round) enter(caller *task.Task) (*task.Task, error) {
+	// A round cannot be over while its scope is unfinished, so this needs no lock.
+	if scope := r.scope.Load(); scope != nil && !r.stopped.Load() && scope.Adopt() {
+		return scope, nil
+	}
+	g := r.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	scope := r.scope.Load()
 	switch {
-	case r.stopped:
-		return r.errs[0]
-	case refusal != nil:
-		return refusal
-	case r != g.current(): // a Wait came and went while the caller was taking a slot
-		return errs.ErrRetry
+	case r.stopped.Load(), r != g.round.Load(): // refused with the failure, or a Wait came and went
+		return nil, errs.ErrRetry
+	case scope != nil && scope.Adopt():
+		return scope, nil
 	}
-	if r.scope == nil || !r.scope.Adopt() {
-		scope, maker := new(task.Task), cmp.Or(g.site.Parent(), at.Caller)
-		var account *task.Account
-		if maker != nil {
-			account = maker.Account()
-		} else {
-			account = g.scheduler.FreeSeat()
-		}
-		if err := scope.OpenScope(g.site, at.Caller, account); err != nil {
-			if err == errs.ErrRetry {
-				g.site = g.site.Outside()
-			}
-			return err
-		}
-		r.scope = scope
+	var account *task.Account
+	if maker := cmp.Or(g.site.Parent(), caller); maker != nil {
+		account = maker.Account()
+	} else {
+		account = g.scheduler.FreeSeat()
+	}
+	scope = new(task.Task)
+	scope.Init(g.scheduler.Host(), r)
+	err := scope.OpenScope(g.ctx, g.site, caller, account)
+	if err == nil {
+		r.scope.Store(scope)
 		r.queued.clear()
+	} else if err == errs.ErrRetry {
+		g.site = task.Site{}
 	}
-	m.task.BindMember(r.scope, at)
-	return nil
+	return scope, err
 }
 
 // overflow deals with a member that found the queue full. Meanwhile an inside
 // waiter can claim it, since that may be in the only seat that could make room.
 func (m *member) overflow(ctx context.Context) error {
-	r, g := m.round, m.round.group
+	g := m.round.group
 	ctx, unblock := context.WithCancel(ctx)
 	defer unblock()
 	g.mu.Lock()
 	m.unblock = unblock
-	r.queued.push(m)
 	g.mu.Unlock()
-	m.task.AlertWatchers()
+	if m.task.Claimed() {
+		unblock()
+	}
 	err := g.scheduler.Overflow(ctx, &m.task, m.withdraw)
 	g.mu.Lock()
 	m.unblock = nil
@@ -142,10 +193,7 @@ func (m *member) overflow(ctx context.Context) error {
 // waiter has got to the member first, it is accepted after all.
 func (m *member) withdraw(why error) (err error) {
 	m.task.Withdraw(func() { // before the scope can finish, and so let Wait return
-		g := m.round.group
-		g.mu.Lock()
 		err, m.fn = m.round.refuse(why), nil
-		g.mu.Unlock()
 		m.leaveSlot()
 	})
 	return err

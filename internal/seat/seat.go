@@ -57,6 +57,7 @@ type Set struct {
 	_                          park.Pad
 
 	searching atomic.Int32 // workers that are awake and have no seat
+	waking    atomic.Int32 // those of them that have not had a processor yet
 	_         park.Pad
 
 	mu       sync.Mutex
@@ -75,21 +76,25 @@ func (s *Set) Init(c Config) { s.config, s.stopped = c, make(chan struct{}) }
 
 // unlock brings the copies up to date, and releases the lock.
 func (s *Set) unlock() {
-	update(&s.listed, int32(len(s.free)))
-	update(&s.handedOut, int32(len(s.handed)))
+	if n := int32(len(s.free)); s.listed.Load() != n {
+		s.listed.Store(n)
+	}
+	if n := int32(len(s.handed)); s.handedOut.Load() != n {
+		s.handedOut.Store(n)
+	}
 	update(&s.allListed, len(s.free) == s.seats)
 	update(&s.canWake, len(s.free) > 0 && len(s.sleepers) > 0 || s.seats < s.config.Max)
 	s.mu.Unlock()
 }
 
-func update[T comparable](word interface {
-	Load() T
-	Store(T)
-}, value T) {
+func update(word *atomic.Bool, value bool) {
 	if word.Load() != value {
 		word.Store(value)
 	}
 }
+
+// HasFree reports, cheaply, that a seat may be free.
+func (s *Set) HasFree() bool { return s.listed.Load() > 0 }
 
 // Take takes a free seat, or returns nil.
 func (s *Set) Take() *Seat {

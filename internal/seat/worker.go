@@ -35,28 +35,29 @@ func (w *Worker) run() {
 
 // Notify makes sure that a worker will look for the task that was just queued.
 func (s *Set) Notify() {
-	if s.shouldWake() {
+	if s.canWake.Load() {
 		s.wakeOne()
 	}
 }
 
 // NotifyIfWork is Notify for a caller that does not know whether a task is queued.
 func (s *Set) NotifyIfWork() {
-	if s.shouldWake() && s.config.HasWork() {
+	if s.canWake.Load() && s.searching.Load() == 0 && s.config.HasWork() {
 		s.wakeOne()
 	}
 }
 
-func (s *Set) shouldWake() bool { return s.canWake.Load() && s.searching.Load() == 0 }
-
 func (s *Set) wakeOne() {
+	if s.searching.Load() > 0 {
+		return
+	}
 	s.mu.Lock()
-	defer s.unlock()
 	if s.searching.Load() == 0 {
 		if s.growIfFull(); s.peek() != nil {
 			s.wake()
 		}
 	}
+	s.unlock()
 }
 
 // wake turns the latest sleeper, whose cache is warmest, into a searcher. That
@@ -65,6 +66,7 @@ func (s *Set) wake() {
 	if n := len(s.sleepers); n > 0 {
 		w := s.sleepers[n-1]
 		s.searching.Add(1)
+		s.waking.Add(1)
 		s.removeSleeper(w)
 		w.wakeUp <- true
 	}
@@ -82,8 +84,12 @@ func (s *Set) removeSleeper(w *Worker) {
 	w.index = -1
 }
 
-// StartSearching is called by a seated worker before it leaves its seat.
-func (w *Worker) StartSearching() { w.set.searching.Add(1) }
+// StartSearching is called by a seated worker before it leaves its seat. If it has
+// just woken a goroutine, that is most likely waiting for the worker's processor.
+func (w *Worker) StartSearching(woke bool) {
+	w.inTheWay = woke
+	w.set.searching.Add(1)
+}
 
 // StopSearching is called by a searcher that has found a seat and a task.
 func (w *Worker) StopSearching() {
@@ -132,18 +138,22 @@ func (w *Worker) await(timed bool) bool {
 	for timed {
 		select {
 		case search := <-w.wakeUp:
-			return search || w.exit()
+			return w.woken(search)
 		case <-time.After(w.set.config.IdleTimeout):
 			timed = w.expire()
 			w.set.NotifyIfWork() // a searcher may have been about to take the retired seat
 		}
 	}
-	return <-w.wakeUp || w.exit()
+	return w.woken(<-w.wakeUp)
 }
 
-// exit is a worker's last act. It returns false.
-func (w *Worker) exit() bool {
+// woken returns search. If that is false, it is the worker's last act.
+func (w *Worker) woken(search bool) bool {
 	s := w.set
+	if w.inTheWay = false; search {
+		s.waking.Add(-1)
+		return true
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.live--; s.live == 0 {

@@ -93,7 +93,7 @@ func (s *stream[In, Out]) deliver() bool {
 	it := s.oldest
 	var err error
 	if !it.task.Ready() {
-		err = s.waitFor(&it.task).Until(s.ctx)
+		err = wait.For(s.ctx, &it.task).Until(s.ctx)
 	}
 	if err == nil {
 		err = errs.FromContext(s.ctx)
@@ -126,9 +126,5 @@ func (s *stream[In, Out]) abandon() {
 		tasks[s.inFlight] = &s.oldest.task
 	}
 	task.Each(tasks, (*task.Task).Interrupt)
-	task.Each(tasks, func(t *task.Task) { s.waitFor(t).Join() })
-}
-
-func (s *stream[In, Out]) waitFor(t *task.Task) wait.Wait {
-	return wait.Wait{Task: t, Caller: t.Host().Locate(s.ctx).Caller, Deques: s.scheduler}
+	task.Each(tasks, func(t *task.Task) { wait.For(s.ctx, t).Join() })
 }

@@ -23,6 +23,10 @@ func (t *Task) Attach(caller *Task, a *Account) error {
 		}
 		return nil
 	}
+	return t.host.hold(caller, a)
+}
+
+func (h *Host) hold(caller *Task, a *Account) error {
 	a.held.Add(1)
 	racy.Point()
 	err := errs.ErrShutdown
@@ -30,10 +34,10 @@ func (t *Task) Attach(caller *Task, a *Account) error {
 		if err = errs.ErrRetry; !caller.load().finished() {
 			return nil
 		}
-	} else if !t.host.Closed() {
+	} else if !h.Closed() {
 		return nil
 	}
-	t.host.release(a)
+	h.release(a)
 	return err
 }
 
@@ -88,10 +92,11 @@ func (t *Task) Refuse(ctx context.Context, err error) {
 	t.state.Store(uint64(isClaimed | isEnded | isReady))
 }
 
-// OpenScope makes the zero Task t a scope with one subtask, and attaches it.
-func (t *Task) OpenScope(at Site, caller *Task, a *Account) error {
-	t.host, t.account = at.host, a
+// OpenScope makes t, fresh from Init, a scope with one subtask, and attaches it.
+// Its Body is not its own, but that of members which start with a light context.
+func (t *Task) OpenScope(ctx context.Context, at Site, caller *Task, a *Account) error {
+	t.account = a
 	t.state.Store(uint64(isClaimed | isEnded | isCounted | oneSubtask))
-	t.bind(at, generation/2)
+	t.bind(ctx, at.parent, generation/2)
 	return t.Attach(caller, a)
 }

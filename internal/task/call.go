@@ -12,30 +12,30 @@ import (
 )
 
 // call is the one place that calls a user's function. The context is a *Task or
-// a *light. If the function does not return, call ends its task.
+// a *Light. If the function does not return, call ends its task.
 //
 // On the way it leaves the pool's mark on the stack; see mark.
 //
 //go:noinline
-func call(m mark, b Body, ctx context.Context) (returned bool, err error) {
+func call(ctx context.Context, m mark, fn Func) (returned bool, err error) {
 	if m > 1 && m%2 == 0 {
-		return zero(m/2, b, ctx)
+		return zero(ctx, m/2, fn)
 	} else if m > 1 {
-		return one(m/2, b, ctx)
+		return one(ctx, m/2, fn)
 	}
 	defer func() {
 		if !returned {
 			crash(ctx, recover())
 		}
 	}()
-	err = b.Run(ctx)
+	err = fn(ctx)
 	return true, err
 }
 
 func crash(ctx context.Context, recovered any) {
 	t, ok := ctx.(*Task)
 	if !ok {
-		t = ctx.(*light).handOver()
+		t = ctx.(*Light).handOver()
 	}
 	o, err := t.host.crashOutcome(recovered)
 	defer t.end(o, err)

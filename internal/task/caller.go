@@ -12,8 +12,6 @@ import (
 type Site struct {
 	Caller *Task // the unfinished task that the context speaks for; nil outside
 	parent *Task // the same, unless Detach lies between
-	host   *Host
-	ctx    context.Context
 }
 
 // callerKey asks a context for the nearest task of a pool. The answer is a
@@ -45,21 +43,23 @@ const realDepth = 16 * generation
 // Locate returns the site of a call to h's pool. It is the only step of a
 // submission that calls the methods of ctx, so that the rest can hold locks.
 func (h *Host) Locate(ctx context.Context) Site {
-	at := Site{host: h, ctx: ctx}
-	if t := Of(ctx); t != nil && t.host == h {
-		at.Caller, at.parent = t, t
+	var at Site
+	if t, ok := ctx.(*Task); ok && t.host == h {
+		at = Site{t, t}
 	} else {
 		switch t := ctx.Value(callerKey{h}).(type) {
+		case nil:
+			return at
 		case *Task:
-			if at.Caller, at.parent = t, t; t.depth > realDepth {
+			if at = (Site{t, t}); t.depth > realDepth {
 				t.real()
 			}
 		case *detachedTask:
 			at.Caller = (*Task)(t)
 		}
 	}
-	if at.Caller == nil || at.Caller.load().finished() {
-		return at.Outside()
+	if at.Caller.load().finished() {
+		return Site{}
 	}
 	return at
 }
@@ -67,33 +67,30 @@ func (h *Host) Locate(ctx context.Context) Site {
 // Parent returns the task whose subtasks are made at the site, or nil.
 func (at Site) Parent() *Task { return at.parent }
 
-// Outside returns the site as it is once its caller has finished.
-func (at Site) Outside() Site { return Site{host: at.host, ctx: at.ctx} }
+// Bind gives t a context, and makes it a subtask if that context's site is inside.
+func (t *Task) Bind(ctx context.Context, at Site) { t.bind(ctx, at.parent, generation) }
 
-// Bind gives t the context of a site, and makes it a subtask if the site is inside.
-func (t *Task) Bind(at Site) { t.bind(at, generation) }
-
-func (t *Task) bind(at Site, step uint32) {
-	if at.parent != nil && Of(at.ctx) == at.parent {
-		t.bindUnder(at.parent, at.parent.ctx, step)
+func (t *Task) bind(ctx context.Context, parent *Task, step uint32) {
+	if parent != nil && Of(ctx) == parent {
+		t.bindUnder(parent, parent.ctx, step)
 		return
 	}
-	t.ctx, t.origin, t.parent, t.root, t.depth = at.ctx, t, at.parent, t, step
-	if at.parent != nil {
-		t.root, t.depth = at.parent.root, at.parent.depth+step
-	} else if d, ok := at.ctx.(*detached); ok && t.host.owns(d.ctx) {
-		t.bindValues(at.ctx)
+	t.ctx, t.origin, t.parent, t.root, t.depth = ctx, t, parent, t, step
+	if parent != nil {
+		t.root, t.depth = parent.root, parent.depth+step
+	} else if d, ok := ctx.(*detached); ok && t.host.owns(d.ctx) {
+		t.bindValues(ctx)
 		t.depth = step
 	}
 }
 
 // BindMember makes t a subtask of a scope that has adopted it, with the scope's
-// cancellation and the values of a site.
-func (t *Task) BindMember(scope *Task, at Site) {
-	if t.host.owns(at.ctx) {
-		at.ctx = Of(at.ctx).ctx
+// cancellation and the values of ctx.
+func (t *Task) BindMember(ctx context.Context, scope *Task) {
+	if t.host.owns(ctx) {
+		ctx = Of(ctx).ctx
 	}
-	t.bindUnder(scope, at.ctx, generation/2)
+	t.bindUnder(scope, ctx, generation/2)
 }
 
 func (t *Task) bindUnder(parent *Task, values context.Context, step uint32) {
@@ -121,8 +118,8 @@ func valuesOf(ctx context.Context) context.Context {
 		switch layer := ctx.(type) {
 		case *Task:
 			ctx = layer.ctx
-		case *light:
-			ctx = layer.values
+		case *Light:
+			ctx = layer.ctx
 		case *detached:
 			ctx = layer.ctx
 		default:

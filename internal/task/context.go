@@ -53,6 +53,11 @@ func (t *Task) Source() context.Context {
 	return context.Background()
 }
 
+// EndsWith reports, cheaply, that ctx is the parent whose context t shares.
+func (t *Task) EndsWith(ctx context.Context) bool {
+	return t.origin != t && ctx == context.Context(t.parent)
+}
+
 // Expired returns the error of t's source, if that has ended. It asks the origin
 // as well, whose end may be known before it has been passed down to a real parent.
 func (t *Task) Expired() error {

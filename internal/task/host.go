@@ -46,7 +46,7 @@ type Host struct {
 // account. With a nil owner it is the host of tasks that belong to no pool.
 func (h *Host) Init(owner any, common *Account, hooks Hooks) {
 	h.Owner, h.hooks, h.mark = owner, hooks, noPool
-	h.anonymous.host, h.anonymous.account = h, common
+	h.anonymous.host, h.anonymous.account, h.anonymous.body = h, common, quiet{}
 	h.anonymous.bindValues(context.Background())
 	if owner != nil {
 		h.Parkers, h.mark, h.created, h.closing = new(park.Cache), newMark(), time.Now(), make(chan struct{})
@@ -93,6 +93,7 @@ type Account struct {
 	unqueued       atomic.Uint64 // accepted tasks that no queue has counted
 	claimed        atomic.Int64  // tasks that left a queue, less those that a ring has counted
 	outcomes       [outcomes]atomic.Uint64
+	lightMembers   atomic.Uint64 // claimed from a stage, each with a hold for lightsDone to release
 	lightsDone     atomic.Uint64 // see hasTask
 	woke           atomic.Bool
 
@@ -105,7 +106,7 @@ func (a *Account) Init(h *Host, owner any) { a.host, a.Owner = h, owner }
 
 // Held and Released count holds. To see that none is left, read Released of
 // every account first.
-func (a *Account) Held() uint64     { return a.held.Load() }
+func (a *Account) Held() uint64     { return a.held.Load() + a.lightMembers.Load() }
 func (a *Account) Released() uint64 { return a.released.Load() + a.lightsDone.Load()&^hasTask }
 
 // Ended returns the number of tasks that have finished with an outcome.
@@ -121,9 +122,16 @@ func (a *Account) Unqueued() uint64 { return a.unqueued.Load() }
 
 // Claimed returns what to subtract from the tasks that are in rings, or ever
 // entered another queue, to get those that are queued.
-func (a *Account) Claimed() int64 { return a.claimed.Load() }
+func (a *Account) Claimed() int64 { return a.claimed.Load() + int64(a.lightMembers.Load()) }
 
-// Woke reports whether a task has woken a goroutine since the last call.
+// NoteWake records that a goroutine has been woken from the seat.
+func (a *Account) NoteWake() {
+	if !a.woke.Load() {
+		a.woke.Store(true)
+	}
+}
+
+// Woke reports whether NoteWake has been called since the last call.
 func (a *Account) Woke() bool { return a.woke.Load() && a.woke.Swap(false) }
 
 func (h *Host) release(a *Account) {

@@ -1,8 +1,9 @@
 package task
 
-// Most tasks that outlive their caller never use their context for more than its
-// values. So a worker runs one with a light context, a third the size of a Task,
-// and puts a Task behind that only if it asks for more or fails.
+// Most functions never use their context for more than its values and Err. So one
+// that starts straight from its arguments, with no Task to be waited for, gets a
+// light context, a third the size. A Task is put behind that only if the function
+// asks for more, or fails.
 
 import (
 	"context"
@@ -12,18 +13,17 @@ import (
 	"github.com/magpie/magpie/internal/racy"
 )
 
-// lightsAtOnce is how many light contexts a busy worker allocates together. One
-// that is kept keeps its neighbours' values alive too, so the number is small.
+// lightsAtOnce is how many light contexts are allocated together. One that is kept
+// keeps its neighbours' values alive too, so the number is small.
 const lightsAtOnce = 8
 
-// Lights are a worker's supply of light contexts. The zero value is empty.
-type Lights struct {
-	unused []light
-	batch  int // how many were allocated last
-}
+// Lights are one goroutine's supply of light contexts. The zero value is empty.
+type Lights []Light
 
-type light struct {
-	values  context.Context
+// A Light is the context of one call, made by whoever is in a seat.
+type Light struct {
+	ctx     context.Context
+	scope   *Task // for a member; Host.anonymous for a root that ends with ctx; else nil
 	account *Account
 	ticket  uint64               // account.lightsDone when the function started
 	task    atomic.Pointer[Task] // written under the account's lock
@@ -34,38 +34,94 @@ type light struct {
 // hold. Giving the running one a Task sets this bit, which makes that swap fail.
 const hasTask = 1 << 63
 
-// Run runs a root that came from a ring. The caller must be the worker in a's seat.
-func (ls *Lights) Run(ctx context.Context, fn Func, a *Account) {
-	if a.host.Aborted() {
-		a.host.NewOutliving(ctx, fn).Start(a)
-		return
+// next returns an unused light. Up to n more calls are expected.
+func (ls *Lights) next(n int) *Light {
+	if len(*ls) == 0 {
+		*ls = make(Lights, min(n, lightsAtOnce))
 	}
-	if len(ls.unused) == 0 {
-		ls.batch = min(2*ls.batch+1, lightsAtOnce)
-		ls.unused = make([]light, ls.batch)
+	l := &(*ls)[0]
+	*ls = (*ls)[1:]
+	return l
+}
+
+// RunOutliving runs an entry from a ring, as NewOutliving and Start would.
+func (ls *Lights) RunOutliving(ctx context.Context, fn Func, a *Account, n int) {
+	l := ls.next(n)
+	l.ctx, l.account = valuesOf(ctx), a
+	l.Run(fn)
+}
+
+// RunMember runs a member that scope has adopted and a stage has accepted. The
+// scope's Body is told how it ended, unless it succeeded.
+func (ls *Lights) RunMember(ctx context.Context, fn Func, scope *Task, a *Account, n int) {
+	l := ls.next(n)
+	l.ctx, l.scope, l.account = ctx, scope, a
+	if a.lightMembers.Add(1); l.Run(fn) && scope.sub(oneSubtask).finished() {
+		scope.finish(a)
 	}
-	l := &ls.unused[0]
-	ls.unused = ls.unused[1:]
-	l.values, l.account, l.ticket = valuesOf(ctx), a, a.lightsDone.Load()
-	returned, err := call(a.host.mark, fn, l)
-	if returned && (err != nil || !a.lightsDone.CompareAndSwap(l.ticket, l.ticket+1)) {
+}
+
+// NewLight accepts a root that ends with ctx, unless the pool is closed.
+func NewLight(ctx context.Context, a *Account) *Light {
+	if a.host.hold(nil, a) != nil {
+		return nil
+	}
+	a.unqueued.Add(1)
+	return &Light{ctx: ctx, scope: &a.host.anonymous, account: a}
+}
+
+// Run calls fn, and reports whether it succeeded without a Task. If not, the
+// outcome is that of Of(l), which may have subtasks to wait for.
+func (l *Light) Run(fn Func) bool {
+	a := l.account
+	if l.ticket = a.lightsDone.Load(); !l.undisturbed() {
+		if t := l.needTask(); t.Expired() != nil || a.host.Aborted() {
+			l.handOver().Skip(a, Canceled, t.Expired())
+			return false
+		}
+	}
+	returned, err := call(l, a.host.mark, fn)
+	if returned && err == nil && l.undisturbed() && a.lightsDone.CompareAndSwap(l.ticket, l.ticket+1) {
+		return true
+	}
+	if returned {
 		l.handOver().end(outcomeOf(err), err)
 	}
+	return false
+}
+
+func (l *Light) isMember() bool { return l.scope != nil && l.scope != &l.account.host.anonymous }
+
+func (l *Light) undisturbed() bool {
+	if l.scope == nil {
+		return !l.account.host.Aborted()
+	}
+	return l.scope.Undisturbed() && (l.isMember() || l.ctx.Err() == nil)
 }
 
 // handOver returns the Task that is to end in l's stead, and frees the account.
-func (l *light) handOver() *Task {
+func (l *Light) handOver() *Task {
 	t := l.needTask()
-	l.account.lightsDone.Store(l.ticket)
+	if l.account.lightsDone.Store(l.ticket); l.scope != nil {
+		t.body = l.scope.body
+	}
+	if l.isMember() {
+		t.host.release(l.account) // lightMembers counted a hold, which a subtask does not keep
+	}
 	return t
 }
 
-func (l *light) needTask() *Task {
+func (l *Light) needTask() *Task {
 	if t := l.task.Load(); t != nil {
 		return t
 	}
 	a := l.account
-	t := a.host.NewOutliving(l.values, nil) // it has started, so it needs no function
+	t := a.host.NewOutliving(l.ctx, nil) // it has started, so it needs no function
+	if l.isMember() {
+		t.BindMember(l.ctx, l.scope)
+	} else if l.scope != nil {
+		t.Bind(l.ctx, Site{})
+	}
 	t.account = a
 	t.state.Store(uint64(isClaimed))
 	a.mu.Lock()
@@ -80,23 +136,32 @@ func (l *light) needTask() *Task {
 	return l.task.Load()
 }
 
-func (l *light) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (l *light) Done() <-chan struct{}       { return l.needTask().Done() }
-func (l *light) String() string              { return "magpie.task" }
+func (l *Light) Deadline() (time.Time, bool) {
+	switch {
+	case l.scope == nil:
+		return time.Time{}, false
+	case l.isMember():
+		return l.scope.Deadline()
+	}
+	return l.ctx.Deadline()
+}
 
-func (l *light) Err() error {
+func (l *Light) Done() <-chan struct{} { return l.needTask().Done() }
+func (l *Light) String() string        { return "magpie.task" }
+
+func (l *Light) Err() error {
 	// The ticket is read first: handOver restores it, but only after task is set.
-	if l.account.lightsDone.Load() == l.ticket && l.task.Load() == nil && !l.account.host.Aborted() {
+	if l.account.lightsDone.Load() == l.ticket && l.task.Load() == nil && l.undisturbed() {
 		return nil
 	}
 	return l.needTask().Err()
 }
 
-func (l *light) Value(key any) any {
+func (l *Light) Value(key any) any {
 	if _, ok := key.(callerKey); ok || isCancelKey(key) {
 		return l.needTask().Value(key)
 	}
-	return l.values.Value(key)
+	return l.ctx.Value(key)
 }
 
 // Of returns the task that ctx itself is, or nil.
@@ -104,7 +169,7 @@ func Of(ctx context.Context) *Task {
 	switch ctx := ctx.(type) {
 	case *Task:
 		return ctx
-	case *light:
+	case *Light:
 		return ctx.needTask()
 	}
 	return nil

@@ -46,10 +46,10 @@ func (m mark) free() {
 }
 
 //go:noinline
-func zero(m mark, b Body, ctx context.Context) (bool, error) { return call(m, b, ctx) }
+func zero(ctx context.Context, m mark, fn Func) (bool, error) { return call(ctx, m, fn) }
 
 //go:noinline
-func one(m mark, b Body, ctx context.Context) (bool, error) { return call(m, b, ctx) }
+func one(ctx context.Context, m mark, fn Func) (bool, error) { return call(ctx, m, fn) }
 
 func entryOf(f any) uintptr { return reflect.ValueOf(f).Pointer() }
 

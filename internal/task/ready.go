@@ -11,9 +11,11 @@ import (
 
 // publish makes t's future ready.
 func (t *Task) publish(a *Account) {
-	t.state.Or(uint64(isReady))
+	if !t.Ready() {
+		t.add(isReady)
+	}
 	if parker := t.sleeper.Load(); parker != nil {
-		a.woke.Store(true)
+		a.NoteWake()
 		parker.Unpark()
 	}
 	x := t.extra.Load()
@@ -25,7 +27,7 @@ func (t *Task) publish(a *Account) {
 	x.callbacks = nil
 	x.mu.Unlock()
 	if done != nil {
-		a.woke.Store(true)
+		a.NoteWake()
 		close(done)
 	}
 	Each(callbacks, t.callBack)

@@ -8,28 +8,17 @@ import (
 	"github.com/magpie/magpie/internal/errs"
 )
 
-// Start runs a claimed task in the seat of a, unless it is too late for that.
+// Start runs a claimed task in the seat of a, unless it is too late for that. A
+// task of no pool has not been queued, so it is never too late.
 func (t *Task) Start(a *Account) {
 	t.account = a
 	if !t.Undisturbed() {
-		if err := t.Expired(); err != nil || t.host.Aborted() {
+		if err := t.Expired(); err != nil && t.host.Owner != nil || t.host.Aborted() {
 			t.Skip(a, Canceled, err)
 			return
 		}
 	}
-	t.call()
-}
-
-// Spawn runs a task of no pool on a goroutine of its own.
-func (t *Task) Spawn(at Site) {
-	t.Bind(at)
-	t.account = t.host.Common()
-	t.claim()
-	go t.call()
-}
-
-func (t *Task) call() {
-	if returned, err := call(t.host.mark, t.body, t); returned {
+	if returned, err := call(t, t.host.mark, t.body.Run); returned {
 		t.end(outcomeOf(err), err)
 	}
 }
@@ -133,6 +122,11 @@ func (Func) Ended(t *Task, o Outcome) {
 		t.Report(t.err)
 	}
 }
+
+// quiet is the Body of a light root whose caller is there to be told.
+type quiet struct{ Func }
+
+func (quiet) Ended(*Task, Outcome) {}
 
 // NewOutliving returns a bound task for fn, with the values of ctx and nothing else.
 func (h *Host) NewOutliving(ctx context.Context, fn Func) *Task {

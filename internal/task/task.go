@@ -51,7 +51,7 @@ type Task struct {
 
 	// Owned by whoever claims the task.
 	height  uint32   // the tasks beneath it on its goroutine's stack; see Loan
-	body    Body     // nil for a scope, and once the task has finished
+	body    Body     // nil once the task has finished
 	account *Account // of the seat that it runs in
 	err     error
 }

@@ -19,11 +19,12 @@ func (h *Host) Timed() bool { return h.hooks.OnFinish != nil }
 
 // StartClock notes the time of t's submission, if anyone is listening.
 func (t *Task) StartClock() {
-	if t.host.Timed() {
+	if t.host.hooks.OnFinish != nil {
 		t.wrapInTimed()
 	}
 }
 
+//go:noinline // so that StartClock can be inlined
 func (t *Task) wrapInTimed() {
 	t.body = &timed{Body: t.body, host: t.host, submitted: t.host.Now(), started: notStarted}
 }

@@ -100,6 +100,12 @@ func (w *watch) fire() {
 	w.parkers.Front().Value.(*park.Parker).Unpark()
 }
 
+// Watched reports whether anybody may be watching t.
+func (t *Task) Watched() bool {
+	tr := t.tree()
+	return tr != nil && tr.epoch.Load() != 0
+}
+
 // AlertWatchers is called when t has been queued. A task's unwatchedIn is an
 // epoch in which no watch on it, or on an ancestor, was armed.
 func (t *Task) AlertWatchers() {

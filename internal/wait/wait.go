@@ -17,8 +17,10 @@ import (
 	"github.com/magpie/magpie/internal/task"
 )
 
-// Deques are where a waiter looks for the descendants of a task.
-type Deques interface {
+// A Pool is what a waiter needs of a task's pool, which is the Owner of its Host.
+type Pool interface {
+	// Prompt reports whether a tiny task would be finished in a few microseconds.
+	Prompt() bool
 	// ClaimNewest claims the newest task in the deque of a's seat, if kin includes it.
 	ClaimNewest(a *task.Account, kin *task.Lineage) *task.Task
 	// Search returns some queued tasks that kin includes, if any deque has one.
@@ -35,8 +37,12 @@ type Members interface {
 type Wait struct {
 	Task    *task.Task
 	Caller  *task.Task // nil outside
-	Deques  Deques
-	Members Members // nil unless Task is a scope
+	Members Members    // nil unless Task is a scope
+}
+
+// For returns the wait for t of a goroutine that has ctx.
+func For(ctx context.Context, t *task.Task) Wait {
+	return Wait{Task: t, Caller: t.Host().Locate(ctx).Caller}
 }
 
 // Until returns nil once the task is ready, or the reason for giving up.
@@ -46,7 +52,7 @@ func (w Wait) Until(ctx context.Context) error {
 		return w.block(ctx)
 	}
 	// Most inside waits are for a task that is still queued, and need no helper.
-	if !t.Claimed() && ctx.Err() == nil {
+	if !t.Claimed() && (t.EndsWith(ctx) || ctx.Err() == nil) {
 		if loan, ok := w.Caller.Borrow(); ok && !loan.TooHigh() && t.Claim(loan.Account()) {
 			loan.Run(t)
 		} else if ok {
@@ -78,6 +84,9 @@ func (w Wait) Spin() {
 // block waits without helping.
 func (w Wait) block(ctx context.Context) error {
 	t := w.Task
+	if pool, ok := t.Host().Owner.(Pool); ok && pool.Prompt() {
+		w.Spin()
+	}
 	if t.Ready() {
 		return nil
 	}
@@ -183,7 +192,8 @@ func (h *helper) claim(a *task.Account) *task.Task {
 	if h.Task.Claim(a) {
 		return h.Task
 	}
-	if t := h.Deques.ClaimNewest(a, &h.kin); t != nil {
+	pool := h.Task.Host().Owner.(Pool)
+	if t := pool.ClaimNewest(a, &h.kin); t != nil {
 		return t
 	}
 	if h.Members != nil {
@@ -193,7 +203,7 @@ func (h *helper) claim(a *task.Account) *task.Task {
 	}
 	for {
 		if len(h.found) == 0 {
-			if h.found = h.Deques.Search(a, &h.kin); len(h.found) == 0 {
+			if h.found = pool.Search(a, &h.kin); len(h.found) == 0 {
 				return nil
 			}
 		}
