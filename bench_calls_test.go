@@ -148,6 +148,7 @@ func BenchmarkCall(b *testing.B) {
 	call("Checkpoint", func(ctx context.Context, _ *magpie.Pool) { check(magpie.Checkpoint(ctx)) })
 	call("Start+Wait", func(ctx context.Context, _ *magpie.Pool) { must(magpie.Start(ctx, zero).Wait(ctx)) })
 	call("Submit+Wait", func(ctx context.Context, p *magpie.Pool) { must(magpie.Submit(ctx, p, zero).Wait(ctx)) })
+	call("Run", func(ctx context.Context, p *magpie.Pool) { must(magpie.Run(ctx, p, zero)) })
 	call("TrySubmit+Wait", func(ctx context.Context, p *magpie.Pool) { must(must(magpie.TrySubmit(ctx, p, zero)).Wait(ctx)) })
 	call("Detach+Submit+Wait", func(ctx context.Context, p *magpie.Pool) {
 		must(magpie.Submit(magpie.Detach(ctx), p, zero).Wait(ctx))

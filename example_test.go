@@ -78,6 +78,15 @@ func ExampleSubmit() {
 	// Output: 42 <nil>
 }
 
+// A handler's goroutine can do its own work under the pool's limit.
+func ExampleRun() {
+	ctx, pool, stop := start(magpie.Config{Workers: 4})
+	defer stop()
+
+	fmt.Println(magpie.Run(ctx, pool, func(context.Context) (int, error) { return strconv.Atoi("42") }))
+	// Output: 42 <nil>
+}
+
 func ExampleTrySubmit() {
 	ctx, pool, stop := start(magpie.Config{Workers: 1, QueueSize: 1})
 	defer stop()

@@ -34,7 +34,10 @@ type Group struct {
 //
 // If an argument is bad, Go and Wait return [ErrInvalid].
 func NewGroup(ctx context.Context, p *Pool, c GroupConfig) *Group {
-	g := &Group{pool: p, invalid: cmp.Or(p.check(ctx), errs.CheckRange("GroupConfig.Limit", c.Limit, 0, math.MaxInt))}
+	g := &Group{pool: p, invalid: p.check(ctx)}
+	if g.invalid == nil && c.Limit != 0 {
+		g.invalid = errs.CheckRange("GroupConfig.Limit", c.Limit, 0, math.MaxInt)
+	}
 	if g.invalid == nil {
 		g.group.Init(ctx, p.scheduler(), c.Limit, c.KeepGoing)
 	}
@@ -45,7 +48,10 @@ func (g *Group) check(ctx context.Context) error {
 	if g == nil {
 		return errs.Invalid("the group must not be nil")
 	}
-	return cmp.Or(g.invalid, g.pool.check(ctx))
+	if g.invalid != nil {
+		return g.invalid
+	}
+	return g.pool.check(ctx)
 }
 
 // Go adds fn to the group. Its context has the values of ctx, and ends with the
@@ -59,15 +65,16 @@ func (g *Group) check(ctx context.Context) error {
 // error. A refusal does not fail the group, but Wait returns it if no member
 // failed, so it is safe to ignore Go's result.
 func (g *Group) Go(ctx context.Context, fn func(context.Context) error) error {
-	switch err := cmp.Or(g.check(ctx), checkFunc(fn == nil)); {
-	case err == nil:
+	err := g.check(ctx)
+	switch {
+	case err == nil && fn != nil:
 		return g.group.Go(ctx, fn)
 	case g == nil:
 		return err
 	case g.invalid != nil || !g.pool.valid():
 		return g.pool.refuse(err)
 	default:
-		return g.group.Refuse(err)
+		return g.group.Refuse(cmp.Or(err, errNilFunc))
 	}
 }
 

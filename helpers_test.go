@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -185,6 +186,8 @@ func one(context.Context) (int, error) { return 1, nil }
 func fails(context.Context) error      { return errBoom }
 func panics(context.Context) error     { panic(errBoom) }
 func exits(context.Context) error      { runtime.Goexit(); return nil }
+
+func aSecond(ctx context.Context) error { return magpie.Sleep(ctx, time.Second) }
 
 func untilInterrupted(ctx context.Context) error {
 	<-ctx.Done()

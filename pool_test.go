@@ -58,11 +58,12 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 			p.Go(ctx, nothing), p.TryGo(ctx, nothing), p.Shutdown(ctx), second(p.ShutdownNow(ctx)),
 			errOf(r.ctx, magpie.Submit(ctx, p, one)), second(magpie.TrySubmit(ctx, p, one)),
 			magpie.NewGroup(ctx, p, magpie.GroupConfig{}).Go(r.ctx, nothing), magpie.NewGroup(ctx, p, magpie.GroupConfig{}).Wait(r.ctx),
-			magpie.For(ctx, p, 0, index), second(magpie.Map(ctx, p, upTo(1), item)), second(magpie.Recurse(ctx, p, 1, fibFork)),
+			second(magpie.Run(ctx, p, one)), magpie.For(ctx, p, 0, index), second(magpie.Map(ctx, p, upTo(1), item)), second(magpie.Recurse(ctx, p, 1, fibFork)),
 			streamErr(magpie.Stream(ctx, p, counting(1), 0, item)),
 		)
 	}
 	errs = append(errs,
+		second(magpie.Run[int](r.ctx, r.Pool, nil)), r.run(r.ctx, nothing, magpie.Priority(2)),
 		r.Go(r.ctx, nil), errOf(r.ctx, magpie.Submit[int](r.ctx, r.Pool, nil)), errOf(noCtx, magpie.Submit(r.ctx, r.Pool, one)),
 		r.Go(r.ctx, nothing, magpie.Priority(2)), r.Go(r.ctx, nothing, nil), r.Go(magpie.Detach(noCtx), nothing),
 		errOf(r.ctx, magpie.Start(noCtx, one)), errOf(r.ctx, magpie.Start[int](r.ctx, nil)),

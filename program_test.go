@@ -78,13 +78,13 @@ type program struct {
 	executing atomic.Int32
 	roots     journal[*magpie.Future[int]]
 
-	calls                             journal[*call]
+	calls                             journal[*line]
 	onFinish, panics, panicsTold      atomic.Uint64
 	evictionsTold, droppedByShutdowns atomic.Uint64
 }
 
-// A call is the ledger's line for one submitted function.
-type call struct {
+// A line is the ledger's record of one submitted function.
+type line struct {
 	future   *magpie.Future[int] // nil unless submitted with Submit
 	isGo     bool
 	isSubmit bool  // its refusal looks like the outcome of a task that never ran
@@ -93,7 +93,7 @@ type call struct {
 
 	runs, callbacks atomic.Int32
 	result          error // written by the function
-	subtasks        journal[*call]
+	subtasks        journal[*line]
 }
 
 func newProgram(t *testing.T, seed uint64) *program {
@@ -101,7 +101,7 @@ func newProgram(t *testing.T, seed uint64) *program {
 	g := &program{t: t, dice: d, clients: 1 + d.IntN(4), resizes: d.OneIn(3), loops: d.OneIn(2), abrupt: d.OneIn(3)}
 	c := magpie.Config{
 		Workers:     testkit.Pick(d, 1, 1, 2, 3, 8),
-		QueueSize:   testkit.Pick(d, 1, 2, 3, 4, 64),
+		QueueSize:   testkit.Pick(d, 1, 2, 3, 4, 16, 64),
 		WhenFull:    testkit.Pick(d, policies...),
 		Strategy:    testkit.Pick(d, strategies...).strategy,
 		IdleTimeout: time.Millisecond,
@@ -201,7 +201,7 @@ func (g *program) outside(ctx context.Context, d testkit.Dice) {
 type frame struct {
 	*program
 	dice    testkit.Dice
-	call    *call // nil outside, and in a loop's body
+	call    *line // nil outside, and in a loop's body
 	inside  bool
 	depth   int
 	earlier []*magpie.Future[int]
@@ -209,8 +209,8 @@ type frame struct {
 }
 
 // below returns a function for f to hand to the pool, and its line in the ledger.
-func (f *frame) below() (*call, taskFunc) {
-	c := new(call)
+func (f *frame) below() (*line, taskFunc) {
+	c := new(line)
 	f.calls.add(c)
 	earlier := append(append(f.earlier[:0:0], f.earlier[max(len(f.earlier)-3, 0):]...), f.own...)
 	next := &frame{program: f.program, dice: f.dice.Split(), call: c, inside: true, depth: f.depth - 1, earlier: earlier}
@@ -271,6 +271,8 @@ func (f *frame) step(ctx context.Context) {
 	d := f.dice
 	ctx, cancel, detached := f.derive(ctx)
 	switch n := d.IntN(20); {
+	case n < 2:
+		f.run(ctx)
 	case n < 9:
 		f.submit(ctx, detached)
 	case n < 12:
@@ -342,6 +344,23 @@ func (f *frame) submit(ctx context.Context, detached bool) {
 	})
 }
 
+func (f *frame) run(ctx context.Context) {
+	c, fn := f.below()
+	c.isSubmit, c.answered = true, true
+	opts := testkit.Pick(f.dice, nil, nil, []magpie.Option{magpie.High})
+	f.waiting(func() {
+		_, err := magpie.Run(ctx, f.pool, func(ctx context.Context) (int, error) { return 1, fn(ctx) }, opts...)
+		if runs := c.runs.Load(); runs == 0 && err == nil || runs == 1 && !errors.Is(err, c.result) {
+			f.t.Errorf("Run returned %v after %d runs, want %v", err, runs, c.result)
+		}
+		for _, subtask := range c.subtasks.all() {
+			if !subtask.future.Ready() {
+				f.t.Error("Run returned before a subtask had finished")
+			}
+		}
+	})
+}
+
 func (f *frame) await(ctx context.Context, futures []*magpie.Future[int]) {
 	if len(futures) == 0 {
 		return
@@ -361,8 +380,8 @@ func (f *frame) group(ctx context.Context) {
 	limit := f.dice.IntN(3)
 	group := magpie.NewGroup(ctx, f.pool, magpie.GroupConfig{Limit: limit, KeepGoing: f.dice.OneIn(2)})
 	var running atomic.Int32
-	var members []*call
-	for range f.dice.IntN(6) {
+	var members []*line
+	for range testkit.Pick(f.dice, 0, 1, 2, 3, 4, 5, 20) {
 		c, fn := f.below()
 		members = append(members, c)
 		c.refusal = group.Go(ctx, func(ctx context.Context) error {

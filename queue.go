@@ -116,8 +116,14 @@ func (s *slot) vacate(lap uint64) (e admit.Entry) {
 }
 
 func (r *ring) CanPop() bool {
-	_, _, ok := r.Peek()
-	return ok
+	for {
+		head := r.head.Load()
+		if s, lap, _ := r.locate(head); s.stamp.Load() == lap+1 {
+			return true
+		} else if r.head.Load() == head {
+			return false
+		}
+	}
 }
 
 func (r *ring) Peek() (t *task.Task, head uint64, ok bool) {

@@ -35,9 +35,12 @@ func (s *scheduler) FreeSeat() *task.Account {
 	return s.host.Common()
 }
 
-func (s *scheduler) Stage(m admit.Member, scope *task.Task, g admit.Group) bool {
+func (s *scheduler) Stage(m admit.Member, scope *task.Task, g admit.Group, first bool) bool {
 	l := localOf(scope.Account())
-	return l != s.common && l.seat.Vacant() && !s.host.Timed() && !s.pool().hasWork() && s.queue.Stage(&l.stage, m, scope, g)
+	if first && (l == s.common || s.host.Timed() || s.pool().hasWork()) {
+		return false
+	}
+	return s.queue.Stage(&l.stage, m, scope, g, first)
 }
 
 func (s *scheduler) Prompt() bool { return s.seats.Awake() && s.seats.HasFree() }

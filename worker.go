@@ -83,25 +83,24 @@ func (l *local) find(turn uint32, volunteer bool) (e admit.Entry) {
 
 // The pauses of a search, in steps of park.Pause.
 const (
-	streamPause = 10 // lets a producer get ahead, or each slot would cross cores while it is being written
+	streamPause = 20 // lets a producer get ahead, or each slot would cross cores while it is being written
 	stagePause  = 64 // lets the caller that staged some members come and run them
 )
 
 // search returns a task, with w in a seat for it, or none if w has left the pool.
 // If streaming, its last task came from an outside Go, so more may follow.
 func (w *worker) search(streaming bool) admit.Entry {
-	p, steps := w.pool, 1
+	p := w.pool
 	if l := w.local; l != nil {
 		w.local = nil
 		w.StartSearching(l.account.Woke())
 		if p.leave(l); streaming {
-			steps = streamPause
-			w.Spin(steps)
+			w.Spin(streamPause)
 		}
 	}
 	for {
 		if e := w.sit(); !e.None() {
-			w.StopSearching()
+			w.StopSearching(p.queue.Backlogged)
 			return e
 		}
 		if p.queue.FlushSeen() {
@@ -109,8 +108,8 @@ func (w *worker) search(streaming bool) admit.Entry {
 				park.Pause(1)
 			}
 		}
-		if !w.Spin(steps) {
-			w.lights, w.streak, steps = nil, 0, 1 // or their neighbours' values stay alive
+		if !w.Spin(1) {
+			w.lights, w.streak = nil, 0 // or their neighbours' values stay alive
 			if !w.Sleep() {
 				return admit.Entry{}
 			}

@@ -3,7 +3,9 @@ package magpie_test
 import (
 	"context"
 	"math/rand/v2"
+	"regexp"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -176,5 +178,24 @@ func TestBurstsOfChildrenEachRunOnce(t *testing.T) {
 		for i := range runs {
 			require.EqualValues(t, 1, runs[i].Load(), "child %d", i)
 		}
+	})
+}
+
+// A worker on a timer would be in a select or a sleep.
+func TestIdlePoolHasOnlySleepingWorkers(t *testing.T) {
+	inBubbles(t, magpie.Config{Workers: 16}, func(t *testing.T, r *rig) {
+		for range 100 {
+			require.NoError(t, r.Go(r.ctx, nothing))
+			time.Sleep(10 * time.Millisecond)
+		}
+		synctest.Wait()
+		dump := make([]byte, 1<<20)
+		waits := map[string]int{}
+		for stack := range strings.SplitSeq(string(dump[:runtime.Stack(dump, true)]), "\n\n") {
+			if strings.Contains(stack, "created by github.com/magpie/magpie/") {
+				waits[regexp.MustCompile(`\[([a-z ]+[a-z])`).FindStringSubmatch(stack)[1]]++
+			}
+		}
+		assert.Equal(t, map[string]int{"chan receive": 16}, waits)
 	})
 }

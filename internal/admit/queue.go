@@ -126,6 +126,15 @@ func (q *Queue) Close() {
 // HasWork reports whether Take would find an entry.
 func (q *Queue) HasWork() bool { return q.lanes[Normal].Load().hasWork() || q.mixed() }
 
+// Backlogged reports whether more than n entries are queued.
+func (q *Queue) Backlogged(n int) bool {
+	for l := range q.each {
+		pushed, popped := l.ring.Counts()
+		n -= int(pushed - popped)
+	}
+	return n < 0
+}
+
 func (q *Queue) mixed() bool { return q.lanes[High].Load().hasWork() || q.lanes[Low].Load().hasWork() }
 
 // Take claims the entry whose turn it is.

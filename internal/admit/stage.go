@@ -52,15 +52,16 @@ type stages struct {
 	accepted uint64 // by stages that are no longer in use, less what was pushed
 }
 
-// Stage adds a member to s and returns true, if s can take it. Nothing else may be queued.
-func (q *Queue) Stage(s *Stage, m Member, scope *task.Task, g Group) bool {
+// Stage adds a member to s and returns true, if s holds its siblings and has room.
+// With first, which says that nothing is queued, s may also be empty.
+func (q *Queue) Stage(s *Stage, m Member, scope *task.Task, g Group, first bool) bool {
 	s.mu.Lock()
-	if !s.inUse {
+	if first && !s.inUse {
 		s.mu.Unlock()
 		q.use(s)
 		s.mu.Lock()
 	}
-	ok := s.inUse && s.tail < stageSize && (s.scope == nil || s.scope == scope) && !q.config.Host.Closed()
+	ok := s.inUse && s.tail < stageSize && (first && s.scope == nil || s.scope == scope) && !q.config.Host.Closed()
 	if ok {
 		if s.members[s.tail] = m; s.scope == nil {
 			s.scope, s.group, s.seen = scope, g, false

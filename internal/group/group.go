@@ -32,9 +32,10 @@ type Scheduler interface {
 
 	// FreeSeat returns the account of the seat that RunMembers is likely to take.
 	FreeSeat() *task.Account
-	// Stage accepts an outside member without a task, if the pool is idle enough.
+	// Stage accepts an outside member without a task, if the pool was idle enough
+	// for the first of its scope.
 	// Unstage gives all such members their tasks, and queues them.
-	Stage(m admit.Member, scope *task.Task, g admit.Group) bool
+	Stage(m admit.Member, scope *task.Task, g admit.Group, first bool) bool
 	Unstage()
 	// Offer queues a member for a caller, which is nil outside, without blocking.
 	// After ErrQueueFull, call Overflow.
@@ -170,7 +171,8 @@ func endTogether(a, b context.Context) bool {
 	if t := task.Of(a); t != nil && t == task.Of(b) {
 		return true // without making channels
 	}
-	return a.Done() == nil || a.Done() == b.Done()
+	done := a.Done()
+	return done == nil || done == b.Done()
 }
 
 // Fail stops a group that has not been waited for yet, and returns its first failure.

@@ -54,6 +54,7 @@ func (r *round) add(ctx context.Context, fn task.Func) error {
 	caller, err := s.Host().Locate(ctx).Caller, errs.FromContext(g.ctx)
 	var m *member
 	var scope *task.Task
+	before := r.scope.Load()
 	if err == nil && g.limit > 0 {
 		m = r.newMember(fn)
 		err = m.takeSlot(ctx, caller == nil)
@@ -73,7 +74,7 @@ func (r *round) add(ctx context.Context, fn task.Func) error {
 
 	caller = cmp.Or(caller, scope.Parent()) // whoever waits for the group's maker must find the member
 	if m == nil {
-		if caller == nil && r.stage(ctx, fn, scope) {
+		if caller == nil && r.stage(ctx, fn, scope, scope != before) {
 			return nil
 		}
 		m = r.newMember(fn)
@@ -111,11 +112,11 @@ func (m *member) list() {
 }
 
 // stage tries to leave a member in a stage, for an outside Wait to run.
-func (r *round) stage(ctx context.Context, fn task.Func, scope *task.Task) bool {
-	if !r.staged.Load() {
+func (r *round) stage(ctx context.Context, fn task.Func, scope *task.Task, first bool) bool {
+	if first {
 		r.staged.Store(true)
 	}
-	if !r.group.scheduler.Stage(admit.Member{Ctx: ctx, Fn: fn}, scope, r) {
+	if !r.group.scheduler.Stage(admit.Member{Ctx: ctx, Fn: fn}, scope, r, first) {
 		return false
 	}
 	if racy.Point(); scope.Watched() || r.stopped.Load() { // they looked too early

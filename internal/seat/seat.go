@@ -52,9 +52,9 @@ type Set struct {
 	hint    sync.Pool // of *Seat: the one that this processor left last
 
 	// Copies of the fields below, for reading without the lock.
-	listed, surplus, handedOut atomic.Int32
-	allListed, canWake         atomic.Bool
-	_                          park.Pad
+	listed, unlisted, surplus, handedOut atomic.Int32
+	canWake                              atomic.Bool
+	_                                    park.Pad
 
 	searching atomic.Int32 // workers that are awake and have no seat
 	waking    atomic.Int32 // those of them that have not had a processor yet
@@ -76,20 +76,18 @@ func (s *Set) Init(c Config) { s.config, s.stopped = c, make(chan struct{}) }
 
 // unlock brings the copies up to date, and releases the lock.
 func (s *Set) unlock() {
-	if n := int32(len(s.free)); s.listed.Load() != n {
-		s.listed.Store(n)
+	update(&s.listed, len(s.free))
+	update(&s.unlisted, s.seats-len(s.free))
+	update(&s.handedOut, len(s.handed))
+	if can := len(s.free) > 0 && len(s.sleepers) > 0 || s.seats < s.config.Max; s.canWake.Load() != can {
+		s.canWake.Store(can)
 	}
-	if n := int32(len(s.handed)); s.handedOut.Load() != n {
-		s.handedOut.Store(n)
-	}
-	update(&s.allListed, len(s.free) == s.seats)
-	update(&s.canWake, len(s.free) > 0 && len(s.sleepers) > 0 || s.seats < s.config.Max)
 	s.mu.Unlock()
 }
 
-func update(word *atomic.Bool, value bool) {
-	if word.Load() != value {
-		word.Store(value)
+func update(word *atomic.Int32, n int) {
+	if word.Load() != int32(n) {
+		word.Store(int32(n))
 	}
 }
 
@@ -210,4 +208,4 @@ func (s *Set) Count() (seats, idle int) {
 
 // Busy reports, cheaply, that some seat is sure to be left later. It may return
 // false although one is taken.
-func (s *Set) Busy() bool { return !s.allListed.Load() }
+func (s *Set) Busy() bool { return s.unlisted.Load() > 0 }

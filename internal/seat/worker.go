@@ -36,23 +36,24 @@ func (w *Worker) run() {
 // Notify makes sure that a worker will look for the task that was just queued.
 func (s *Set) Notify() {
 	if s.canWake.Load() {
-		s.wakeOne()
+		s.wakeOne(1)
 	}
 }
 
 // NotifyIfWork is Notify for a caller that does not know whether a task is queued.
 func (s *Set) NotifyIfWork() {
 	if s.canWake.Load() && s.searching.Load() == 0 && s.config.HasWork() {
-		s.wakeOne()
+		s.wakeOne(1)
 	}
 }
 
-func (s *Set) wakeOne() {
-	if s.searching.Load() > 0 {
+// wakeOne wakes a worker for a free seat, unless enough are searching.
+func (s *Set) wakeOne(enough int32) {
+	if s.searching.Load() >= enough {
 		return
 	}
 	s.mu.Lock()
-	if s.searching.Load() == 0 {
+	if s.searching.Load() < enough {
 		if s.growIfFull(); s.peek() != nil {
 			s.wake()
 		}
@@ -92,11 +93,19 @@ func (w *Worker) StartSearching(woke bool) {
 }
 
 // StopSearching is called by a searcher that has found a seat and a task.
-func (w *Worker) StopSearching() {
+func (w *Worker) StopSearching(backlogged func(n int) bool) {
+	s := w.set
 	w.spinner.found()
 	racy.Point()
-	w.set.searching.Add(-1)
-	w.set.NotifyIfWork() // the second look
+	s.searching.Add(-1)
+	s.NotifyIfWork() // the second look
+
+	// Many seats taken and many tasks waiting mean tasks that block, or a wide
+	// machine. A chain of single wake-ups keeps up with neither.
+	const many, searchers = 32, 8
+	if s.canWake.Load() && s.unlisted.Load() > many && backlogged(many) {
+		s.wakeOne(searchers)
+	}
 }
 
 // TakeHanded returns a seat from Hand, or nil.

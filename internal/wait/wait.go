@@ -84,7 +84,7 @@ func (w Wait) Spin() {
 // block waits without helping.
 func (w Wait) block(ctx context.Context) error {
 	t := w.Task
-	if pool, ok := t.Host().Owner.(Pool); ok && pool.Prompt() {
+	if pool, ok := t.Host().Owner.(Pool); ok && !t.Ready() && pool.Prompt() {
 		w.Spin()
 	}
 	if t.Ready() {

@@ -1,0 +1,5 @@
+//go:build race
+
+package magpie_test
+
+const raceEnabled = true
