@@ -24,7 +24,7 @@ func (f *futureBody[T]) Run(ctx context.Context) (err error) {
 	return err
 }
 
-func (f *futureBody[T]) Ended(*task.Task, task.Outcome) { f.fn = nil }
+func (f *futureBody[T]) Ended(*task.Task, task.Outcome, error) { f.fn = nil }
 
 func newFuture[T any](p *Pool, fn func(context.Context) (T, error)) *Future[T] {
 	f, host := &Future[T]{fn: fn}, noPool

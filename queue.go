@@ -94,6 +94,7 @@ func (r *ring) Pop() admit.Entry {
 		head := r.head.Load()
 		if s, lap, next := r.locate(head); s.stamp.Load() == lap+1 {
 			if r.head.CompareAndSwap(head, next) {
+				racy.Point()
 				return s.vacate(lap + r.oneLap())
 			}
 			backOff()
@@ -104,12 +105,10 @@ func (r *ring) Pop() admit.Entry {
 }
 
 // vacate empties a slot that the caller has won, and frees it for a lap.
-func (s *slot) vacate(lap uint64) (e admit.Entry) {
-	racy.Point()
-	if e.Task = s.task.Load(); e.Task != nil {
+func (s *slot) vacate(lap uint64) admit.Entry {
+	e := admit.Entry{Task: s.task.Load(), Ctx: s.ctx, Fn: s.fn}
+	if s.ctx, s.fn = nil, nil; e.Task != nil {
 		s.task.Store(nil)
-	} else {
-		e.Ctx, e.Fn, s.ctx, s.fn = s.ctx, s.fn, nil, nil
 	}
 	s.stamp.Store(lap)
 	return e

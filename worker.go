@@ -41,7 +41,7 @@ func (w *worker) run() {
 			e.Task.Start(&w.local.account)
 		case e.Fn != nil:
 			w.streak = min(w.streak+1, math.MaxInt8)
-			w.lights.RunOutliving(e.Ctx, e.Fn, &w.local.account, w.streak)
+			w.lights.Outliving(e.Ctx, &w.local.account, w.streak).Run(e.Fn)
 		default:
 			left = true
 		}

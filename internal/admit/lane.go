@@ -15,6 +15,7 @@ type Lane struct {
 	queue *Queue
 	ring  Ring
 	line  gate.Line[Entry]
+	_     park.Pad
 
 	skipSpins atomic.Int32 // see Spin
 }
@@ -117,8 +118,7 @@ func (l *Lane) hasWork() bool { return l != nil && l.ring.CanPop() }
 // take claims the oldest entry.
 func (l *Lane) take(a *task.Account) Entry {
 	for {
-		e := l.ring.Pop()
-		if e.Task == nil && l.line.Len() == 0 || e.None() || !l.claim(e, a).None() {
+		if e := l.ring.Pop(); e.None() || !l.claim(e, a).None() {
 			return e
 		}
 	}

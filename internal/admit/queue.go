@@ -69,9 +69,12 @@ type Config struct {
 
 // A Queue is the shared queue of one pool.
 type Queue struct {
-	config Config
-	lanes  [lanes]atomic.Pointer[Lane] // made on first use
-	stages stages
+	config      Config
+	lanes       [lanes]atomic.Pointer[Lane] // made on first use
+	prioritized atomic.Bool                 // there is a lane besides normal
+	stages      stages
+	_           park.Pad
+	normal      Lane
 
 	_          park.Pad
 	mu         sync.Mutex // for taking, only while there is work of another priority than Normal
@@ -81,23 +84,30 @@ type Queue struct {
 }
 
 // Init prepares a zero Queue.
-func (q *Queue) Init(c Config) { q.config = c; q.Lane(Normal) }
+func (q *Queue) Init(c Config) {
+	q.config, q.normal.queue, q.normal.ring = c, q, c.NewRing()
+	q.lanes[Normal].Store(&q.normal)
+}
 
 // Lane returns one of the lanes.
-func (q *Queue) Lane(i int) (l *Lane) {
-	if l = q.lanes[i].Load(); l == nil {
-		l = q.open(i)
+func (q *Queue) Lane(i int) *Lane {
+	if i == Normal {
+		return &q.normal
 	}
-	return
+	return q.open(i)
 }
 
 func (q *Queue) open(i int) *Lane {
+	if l := q.lanes[i].Load(); l != nil {
+		return l
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
-		return q.lanes[Normal].Load() // which refuses just as well
+		return &q.normal // which refuses just as well
 	}
 	if q.lanes[i].Load() == nil {
+		q.prioritized.Store(true)
 		q.lanes[i].Store(&Lane{queue: q, ring: q.config.NewRing()})
 	}
 	return q.lanes[i].Load()
@@ -124,7 +134,7 @@ func (q *Queue) Close() {
 }
 
 // HasWork reports whether Take would find an entry.
-func (q *Queue) HasWork() bool { return q.lanes[Normal].Load().hasWork() || q.mixed() }
+func (q *Queue) HasWork() bool { return q.normal.ring.CanPop() || q.prioritized.Load() && q.mixed() }
 
 // Backlogged reports whether more than n entries are queued.
 func (q *Queue) Backlogged(n int) bool {
@@ -139,10 +149,14 @@ func (q *Queue) mixed() bool { return q.lanes[High].Load().hasWork() || q.lanes[
 
 // Take claims the entry whose turn it is.
 func (q *Queue) Take(a *task.Account) Entry {
-	if q.lanes[High].Load() == nil && q.lanes[Low].Load() == nil || !q.mixed() {
-		return q.lanes[Normal].Load().take(a)
+	if q.prioritized.Load() && q.mixed() {
+		return q.takeInTurn(a)
 	}
-	return q.takeInTurn(a)
+	for l := &q.normal; ; {
+		if e := l.ring.Pop(); e.Task == nil && l.line.Len() == 0 || e.None() || !l.claim(e, a).None() {
+			return e
+		}
+	}
 }
 
 func (q *Queue) takeInTurn(a *task.Account) Entry {

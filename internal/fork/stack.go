@@ -115,8 +115,8 @@ func (b *branch[In, Out]) Run(context.Context) (err error) {
 	return err
 }
 
-func (b *branch[In, Out]) Ended(t *task.Task, o task.Outcome) {
+func (b *branch[In, Out]) Ended(_ *task.Task, o task.Outcome, err error) {
 	if o != task.Succeeded {
-		_ = b.recursion.fail(t.Result()) // the join that promoted it returns that
+		_ = b.recursion.fail(err) // the join that promoted it returns that
 	}
 }

@@ -25,16 +25,16 @@ type member struct {
 
 func (m *member) Run(ctx context.Context) error { return m.fn(ctx) }
 
-func (m *member) Ended(t *task.Task, o task.Outcome) {
+func (m *member) Ended(t *task.Task, o task.Outcome, err error) {
 	m.fn = nil
 	defer m.leaveSlot()
-	m.round.Ended(t, o)
+	m.round.Ended(t, o, err)
 }
 
 // Ended and Run make a round the Body of members that have started without a task.
-func (r *round) Ended(t *task.Task, o task.Outcome) {
+func (r *round) Ended(_ *task.Task, o task.Outcome, err error) {
 	if o != task.Succeeded {
-		r.fail(t.Result(), !r.group.keepGoing)
+		r.fail(err, !r.group.keepGoing)
 	}
 }
 

@@ -44,7 +44,7 @@ func (it *item[In, Out]) Run(ctx context.Context) (err error) {
 	return err
 }
 
-func (it *item[In, Out]) Ended(*task.Task, task.Outcome) {
+func (it *item[In, Out]) Ended(*task.Task, task.Outcome, error) {
 	var zero In
 	it.fn, it.in = nil, zero
 }

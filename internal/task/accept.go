@@ -50,7 +50,7 @@ func (t *Task) Withdraw(onWithdrawn func()) bool {
 		t.ClaimUnqueued(a)
 		return false
 	}
-	t.body = nil
+	t.work = nil
 	onWithdrawn()
 	t.detach(a).finish(a)
 	return true
@@ -88,7 +88,7 @@ func (t *Task) claimUncounted(a *Account) bool {
 // Refuse makes a task that nobody else has seen ready with err.
 func (t *Task) Refuse(ctx context.Context, err error) {
 	t.bindValues(ctx)
-	t.body, t.err = nil, err
+	t.work = err
 	t.state.Store(uint64(isClaimed | isEnded | isReady))
 }
 

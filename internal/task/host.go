@@ -46,7 +46,7 @@ type Host struct {
 // account. With a nil owner it is the host of tasks that belong to no pool.
 func (h *Host) Init(owner any, common *Account, hooks Hooks) {
 	h.Owner, h.hooks, h.mark = owner, hooks, noPool
-	h.anonymous.host, h.anonymous.account, h.anonymous.body = h, common, quiet{}
+	h.anonymous.host, h.anonymous.account, h.anonymous.work = h, common, quiet{}
 	h.anonymous.bindValues(context.Background())
 	if owner != nil {
 		h.Parkers, h.mark, h.created, h.closing = new(park.Cache), newMark(), time.Now(), make(chan struct{})

@@ -44,11 +44,11 @@ func (ls *Lights) next(n int) *Light {
 	return l
 }
 
-// RunOutliving runs an entry from a ring, as NewOutliving and Start would.
-func (ls *Lights) RunOutliving(ctx context.Context, fn Func, a *Account, n int) {
+// Outliving returns the context for an entry from a ring; see NewOutliving.
+func (ls *Lights) Outliving(ctx context.Context, a *Account, n int) *Light {
 	l := ls.next(n)
 	l.ctx, l.account = valuesOf(ctx), a
-	l.Run(fn)
+	return l
 }
 
 // RunMember runs a member that scope has adopted and a stage has accepted. The
@@ -93,17 +93,21 @@ func (l *Light) Run(fn Func) bool {
 func (l *Light) isMember() bool { return l.scope != nil && l.scope != &l.account.host.anonymous }
 
 func (l *Light) undisturbed() bool {
-	if l.scope == nil {
-		return !l.account.host.Aborted()
+	return !l.account.host.aborted.Load() && (l.scope == nil || l.sourceIsLive())
+}
+
+func (l *Light) sourceIsLive() bool {
+	if l.isMember() {
+		return l.scope.Undisturbed()
 	}
-	return l.scope.Undisturbed() && (l.isMember() || l.ctx.Err() == nil)
+	return l.ctx.Err() == nil
 }
 
 // handOver returns the Task that is to end in l's stead, and frees the account.
 func (l *Light) handOver() *Task {
 	t := l.needTask()
 	if l.account.lightsDone.Store(l.ticket); l.scope != nil {
-		t.body = l.scope.body
+		t.work = l.scope.work
 	}
 	if l.isMember() {
 		t.host.release(l.account) // lightMembers counted a hold, which a subtask does not keep

@@ -18,7 +18,7 @@ func (t *Task) Start(a *Account) {
 			return
 		}
 	}
-	if returned, err := call(t, t.host.mark, t.body.Run); returned {
+	if returned, err := call(t, t.host.mark, t.work.(Body).Run); returned {
 		t.end(outcomeOf(err), err)
 	}
 }
@@ -42,24 +42,25 @@ func (t *Task) Skip(a *Account, o Outcome, err error) {
 
 // end records the outcome of a claimed task.
 func (t *Task) end(o Outcome, err error) {
-	t.err = err
 	if o <= Exited && !t.Undisturbed() {
 		t.keepCause()
 	}
+	body := t.work.(Body)
+	if _, timed := body.(*timed); !timed { // which has more to do when t finishes
+		t.work = err
+	}
 	defer t.settle(o) // even if OnError exits the goroutine
-	t.body.Ended(t, o)
+	body.Ended(t, o, err)
 }
 
 func (t *Task) settle(o Outcome) {
 	a, ended := t.account, isEnded|state(o)*oneOutcome
-	if t.load() == isClaimed && t.host.hooks.OnFinish == nil {
+	if t.load() == isClaimed && !t.host.Timed() {
 		// Nothing has to happen between the last three steps, so one swap takes them.
-		t.body = nil
 		a.outcomes[o].Add(1)
 		if ended |= isCounted; t.state.CompareAndSwap(uint64(isClaimed), uint64(isClaimed|ended|isReady)) {
 			if t.extra.Load() == nil && t.sleeper.Load() == nil {
-				t.detach(a).finish(a)
-				return
+				t = t.detach(a)
 			}
 			t.finish(a)
 			return
@@ -90,8 +91,7 @@ func (t *Task) finishAll(a *Account) {
 			a.outcomes[s.outcome()].Add(1)
 		}
 		t.closeContext(s)
-		timed, _ := t.body.(*timed)
-		if t.body = nil; timed != nil {
+		if timed, ok := t.work.(*timed); ok {
 			timed.reportAndPublish(t, a)
 		} else {
 			t.publish(a)
@@ -117,20 +117,20 @@ type Func func(context.Context) error
 func (fn Func) Run(ctx context.Context) error { return fn(ctx) }
 
 // Ended reports t's error, unless that was done when it crashed or it was discarded.
-func (Func) Ended(t *Task, o Outcome) {
+func (Func) Ended(t *Task, o Outcome, err error) {
 	if o == Failed || o == Evicted {
-		t.Report(t.err)
+		t.Report(err)
 	}
 }
 
 // quiet is the Body of a light root whose caller is there to be told.
 type quiet struct{ Func }
 
-func (quiet) Ended(*Task, Outcome) {}
+func (quiet) Ended(*Task, Outcome, error) {}
 
 // NewOutliving returns a bound task for fn, with the values of ctx and nothing else.
 func (h *Host) NewOutliving(ctx context.Context, fn Func) *Task {
-	t := &Task{host: h, body: fn}
+	t := &Task{host: h, work: fn}
 	t.bindValues(ctx)
 	return t
 }

@@ -51,9 +51,8 @@ type Task struct {
 
 	// Owned by whoever claims the task.
 	height  uint32   // the tasks beneath it on its goroutine's stack; see Loan
-	body    Body     // nil once the task has finished
 	account *Account // of the seat that it runs in
-	err     error
+	work    any      // its Body until it ends, and then its error; one field keeps a future within 128 bytes
 }
 
 // A Body is what differs between futures, group members and other kinds of task.
@@ -61,7 +60,7 @@ type Body interface {
 	// Run calls the user's function.
 	Run(ctx context.Context) error
 	// Ended is called once, whether or not Run was.
-	Ended(t *Task, o Outcome)
+	Ended(t *Task, o Outcome, err error)
 }
 
 // extra holds what most tasks never need. It is made on first use.
@@ -113,7 +112,7 @@ const (
 )
 
 // Init prepares a zero Task. Bind comes next, or Refuse.
-func (t *Task) Init(h *Host, b Body) { t.host, t.body = h, b }
+func (t *Task) Init(h *Host, b Body) { t.host, t.work = h, b }
 
 func (t *Task) Host() *Host       { return t.host }
 func (t *Task) Parent() *Task     { return t.parent }
@@ -122,8 +121,11 @@ func (t *Task) Claimed() bool     { return t.is(isClaimed) }
 func (t *Task) HasSubtasks() bool { return t.load().hasSubtasks() }
 func (t *Task) Ready() bool       { return t.is(isReady) }
 
-// Result returns the error of a task that has ended.
-func (t *Task) Result() error { return t.err }
+// Result returns the error of a task that is ready.
+func (t *Task) Result() error {
+	err, _ := t.work.(error)
+	return err
+}
 
 // Claim reports whether the caller won the right, and the duty, to start or skip
 // t. The account counts that t has left its queue.

@@ -8,6 +8,7 @@ import (
 // timed wraps the body of a task in a pool with OnFinish.
 type timed struct {
 	Body
+	err                     error
 	host                    *Host
 	submitted, started, end time.Duration // values of Host.Now
 }
@@ -26,7 +27,7 @@ func (t *Task) StartClock() {
 
 //go:noinline // so that StartClock can be inlined
 func (t *Task) wrapInTimed() {
-	t.body = &timed{Body: t.body, host: t.host, submitted: t.host.Now(), started: notStarted}
+	t.work = &timed{Body: t.work.(Body), host: t.host, submitted: t.host.Now(), started: notStarted}
 }
 
 func (b *timed) Run(ctx context.Context) error {
@@ -34,14 +35,15 @@ func (b *timed) Run(ctx context.Context) error {
 	return b.Body.Run(ctx)
 }
 
-func (b *timed) Ended(t *Task, o Outcome) {
-	if b.end = b.host.Now(); b.started == notStarted {
+func (b *timed) Ended(t *Task, o Outcome, err error) {
+	if b.err, b.end = err, b.host.Now(); b.started == notStarted {
 		b.started = b.end
 	}
-	b.Body.Ended(t, o)
+	b.Body.Ended(t, o, err)
 }
 
 func (b *timed) reportAndPublish(t *Task, a *Account) {
+	t.work = b.err
 	defer t.publish(a)
-	callHook(func() { b.host.hooks.OnFinish(t, b.started-b.submitted, b.end-b.started, t.err) })
+	callHook(func() { b.host.hooks.OnFinish(t, b.started-b.submitted, b.end-b.started, b.err) })
 }
