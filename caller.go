@@ -115,7 +115,7 @@ func (s *scheduler) RunMembers(ctx context.Context, scope *task.Task) (ran bool)
 	for a := &l.account; !scope.Ready() && ctx.Err() == nil && !p.seats.Shrinking(); ran = true {
 		if m, n := stage.Take(scope); n > 0 {
 			lights.RunMember(m.Ctx, m.Fn, scope, a, n)
-		} else if p.canSteal() {
+		} else if p.hasInsideWork(l) {
 			break
 		} else if t := p.queue.TakeMember(scope, a); t != nil {
 			t.Start(a)

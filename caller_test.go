@@ -114,7 +114,7 @@ func TestCallersAndWorkersShareOneLimit(t *testing.T) {
 
 func TestCallerNeverGoesAheadOfQueuedWork(t *testing.T) {
 	forEachCall(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig, call call) {
-		for range 50 {
+		for range 8 { // after more tasks than that, the shared queue has its one turn in 64
 			var ran journal[int]
 			g := r.group(r.ctx)
 			require.NoError(t, g.Go(r.ctx, ran.adding(0)))
@@ -123,10 +123,8 @@ func TestCallerNeverGoesAheadOfQueuedWork(t *testing.T) {
 			require.NoError(t, r.run(r.ctx, func(ctx context.Context) error { ran.add(3); return r.Go(ctx, ran.adding(4)) }))
 			require.NoError(t, call(r, r.ctx, ran.adding(5)))
 			require.NoError(t, g.Wait(r.ctx))
-			if synctest.Wait(); r.Stats().Accepted < 60 { // later, the shared queue has its one turn in 64
-				require.Equal(t, upTo(6), ran.all())
-			}
-			require.Equal(t, upTo(4), ran.all()[:4])
+			synctest.Wait()
+			require.Equal(t, upTo(6), ran.all())
 		}
 	})
 }

@@ -19,19 +19,15 @@ import (
 // methods may be called from any number of goroutines.
 type Pool struct {
 	config Config
-	common *local       // belongs to no seat: its deque is everyone's, and volunteers use it
-	size   atomic.Int32 // Config.Workers, or the last Resize; written under mu
+	common *local // belongs to no seat: its deque is everyone's, and volunteers use it
 	host   task.Host
 	queue  admit.Queue
 	seats  seat.Set
 	locals roster.Roster[local] // marks those whose deques may hold work
 
-	rejected atomic.Uint64
 	seating  sync.Mutex // makes one step of taking a seat and its first task; see fillSeat
 	_        park.Pad
-
-	mu      sync.Mutex // orders Resize and the end of the drain
-	drained bool
+	rejected atomic.Uint64
 }
 
 // New starts a pool's workers, which sleep until there is work. They leave only
@@ -128,13 +124,10 @@ func (p *Pool) Resize(workers int) error {
 	if err := errs.CheckRange("workers", workers, 1, cmp.Or(p.config.MaxWorkers, maxWorkers)); err != nil {
 		return err
 	}
-	defer p.stopIfDrained()
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if p.host.Closed() {
 		return ErrShutdown
 	}
-	p.size.Store(int32(workers))
 	p.seats.Resize(workers)
+	p.stopIfDrained()
 	return nil
 }

@@ -18,7 +18,7 @@ func (p *Pool) scheduler() *scheduler { return (*scheduler)(p) }
 func (s *scheduler) pool() *Pool      { return (*Pool)(s) }
 
 func (s *scheduler) Host() *task.Host                      { return &s.host }
-func (s *scheduler) Parallelism() int                      { return max(int(s.size.Load()), s.config.MaxWorkers) }
+func (s *scheduler) Parallelism() int                      { return max(s.seats.Size(), s.config.MaxWorkers) }
 func (s *scheduler) Refuse(err error) error                { return s.pool().refuse(err) }
 func (s *scheduler) Accept(a *task.Account) error          { return dequeOf(a).accept(nil) }
 func (s *scheduler) Release(t *task.Task, a *task.Account) { dequeOf(a).release(t) }

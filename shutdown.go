@@ -82,7 +82,7 @@ func (p *Pool) abort() {
 	for stall := park.Stall(0); ; {
 		if e := p.queue.Take(a); !e.None() {
 			queued = append(queued, e.NeedTask(&p.host))
-		} else if tally := p.queue.Tally(); tally.Pushed == tally.Popped {
+		} else if pushed, popped := p.queue.Counts(); pushed == popped {
 			break
 		} else {
 			stall.Wait() // a producer is still writing
@@ -118,8 +118,6 @@ func (p *Pool) stopIfDrained() {
 	if !p.host.Closed() || p.seats.Busy() {
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	var holds uint64
 	for _, l := range p.locals.All() {
 		holds -= l.account.Released()
@@ -127,9 +125,7 @@ func (p *Pool) stopIfDrained() {
 	for _, l := range p.locals.All() {
 		holds += l.account.Held()
 	}
-	if holds+p.queue.Tally().Pushed == 0 && !p.drained {
-		p.drained = true
+	if pushed, _ := p.queue.Counts(); holds+pushed == 0 && p.seats.Stop() {
 		p.host.Stop()
-		p.seats.Stop()
 	}
 }

@@ -46,9 +46,9 @@ func (p *Pool) Stats() Stats {
 		s.Dropped += a.Ended(task.Evicted) + a.Ended(task.Discarded)
 		s.Stolen += l.stolen.Load()
 	}
-	shared := p.queue.Tally()
-	s.Accepted, s.Blocked = shared.Pushed+shared.Staged, shared.Blocked
-	queued := int64(s.Accepted - shared.Popped)
+	var popped uint64
+	s.Accepted, popped, s.Blocked = p.queue.Tally()
+	queued := int64(s.Accepted - popped)
 	for _, l := range p.locals.All() {
 		l.mu.Lock()
 		inside := l.accepted

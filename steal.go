@@ -152,10 +152,11 @@ func (l *local) steal(skip uint, volunteer bool) *task.Task {
 	return nil
 }
 
-// canSteal reports whether a worker that has no seat yet would find work in a deque.
-func (p *Pool) canSteal() bool {
+// hasInsideWork reports whether a worker in a seat, which may be nil, would find a
+// task in some deque.
+func (p *Pool) hasInsideWork(seat *local) bool {
 	for l := range p.locals.MarkedFrom(0) {
-		if l.open() {
+		if l == seat || l.open() {
 			l.mu.Lock()
 			t := l.oldest()
 			if l.mu.Unlock(); t != nil {

@@ -100,7 +100,7 @@ func (w *worker) search(streaming bool) admit.Entry {
 	}
 	for {
 		if e := w.sit(); !e.None() {
-			w.StopSearching(p.queue.Backlogged)
+			w.StopSearching(p.queue.Len)
 			return e
 		}
 		if p.queue.FlushSeen() {
@@ -155,7 +155,9 @@ func (p *Pool) fillSeat() bool {
 }
 
 // hasWork reports whether a worker that took a seat now would find a task.
-func (p *Pool) hasWork() bool { return p.queue.HasWork() || p.locals.AnyMarked() && p.canSteal() }
+func (p *Pool) hasWork() bool {
+	return p.queue.HasWork() || p.locals.AnyMarked() && p.hasInsideWork(nil)
+}
 
 func (p *Pool) takeSeat() *local {
 	if s := p.seats.Take(); s != nil {

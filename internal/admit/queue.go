@@ -136,15 +136,6 @@ func (q *Queue) Close() {
 // HasWork reports whether Take would find an entry.
 func (q *Queue) HasWork() bool { return q.normal.ring.CanPop() || q.prioritized.Load() && q.mixed() }
 
-// Backlogged reports whether more than n entries are queued.
-func (q *Queue) Backlogged(n int) bool {
-	for l := range q.each {
-		pushed, popped := l.ring.Counts()
-		n -= int(pushed - popped)
-	}
-	return n < 0
-}
-
 func (q *Queue) mixed() bool { return q.lanes[High].Load().hasWork() || q.lanes[Low].Load().hasWork() }
 
 // Take claims the entry whose turn it is.
@@ -191,21 +182,29 @@ func (q *Queue) takeFrom(i int, a *task.Account) (e Entry) {
 	return e
 }
 
-// A Tally counts what has passed through a Queue.
-type Tally struct {
-	Pushed, Popped uint64 // to and from the rings
-	Staged         uint64 // accepted, and not pushed
-	Blocked        int    // submitters waiting for room now
+// Counts returns how many entries have ever entered and left the rings.
+func (q *Queue) Counts() (pushed, popped uint64) {
+	for l := range q.each {
+		in, out := l.ring.Counts()
+		pushed, popped = pushed+in, popped+out
+	}
+	return pushed, popped
 }
 
-// Tally returns the counts.
-func (q *Queue) Tally() Tally {
+// Len returns about how many entries are in the rings.
+func (q *Queue) Len() int {
+	pushed, popped := q.Counts()
+	return int(pushed - popped)
+}
+
+// Tally returns how many tasks the queue has accepted, how many entries have left
+// its rings, and how many submitters are waiting for room.
+func (q *Queue) Tally() (accepted, popped uint64, blocked int) {
 	q.stages.mu.Lock()
 	defer q.stages.mu.Unlock()
-	t := Tally{Staged: q.stages.count()}
+	accepted, popped = q.Counts()
 	for l := range q.each {
-		pushed, popped := l.ring.Counts()
-		t.Pushed, t.Popped, t.Blocked = t.Pushed+pushed, t.Popped+popped, t.Blocked+l.line.Len()
+		blocked += l.line.Len()
 	}
-	return t
+	return accepted + q.stages.count(), popped, blocked
 }

@@ -175,7 +175,7 @@ func (q *Queue) HasStaged() bool {
 	})
 }
 
-// count returns Tally.Staged. The caller holds the lock.
+// count returns how many tasks stages have accepted and not pushed. The caller holds the lock.
 func (all *stages) count() uint64 {
 	n := all.accepted
 	for _, s := range all.inUse {

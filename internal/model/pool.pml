@@ -1,20 +1,26 @@
 /*
- * A model of submitting, sleeping, waking, blocking and shutting down. Each
+ * A model of submitting, seats, sleeping, waking, blocking and shutting down. Each
  * inline is named for the Go function that it stands for. Each statement is one
  * atomic operation there, and each atomic block is one critical section.
  *
- * The first task to start blocks its worker until nothing else can move. By then
- * every other task must have run, which shows that none stays queued while a
- * free worker sleeps. Shutdown begins at any moment, or never.
+ * The first task to start keeps its seat until nothing else can move. By then
+ * every other task must have run, which shows that none stays queued beside a free
+ * seat. Shutdown begins at any moment, or never.
  *
- * Each of these removes one step, and must make Spin find a hang:
- * NO_SECOND_LOOK, NO_SUCCESSOR, NO_SUBMITTER_LOOK, NO_DRAIN_CHECK.
+ * Each of these removes one step, and must make Spin find an error:
+ * NO_SLEEPER_LOOK, NO_SUCCESSOR, NO_LEAVER_LOOK, NO_SUBMITTER_LOOK,
+ * NO_DRAIN_CHECK, NO_HOLD.
  */
 
-#define WORKERS   2
-#define PRODUCERS 3
+#define SEATS 2 /* and as many workers */
+#ifndef PRODUCERS
+#define PRODUCERS 2
+#endif
+#ifndef CALLERS
+#define CALLERS 1 /* or 0 */
+#endif
 #ifndef PLACES
-#define PLACES    1
+#define PLACES 1
 #endif
 
 mtype = { none, ok, noRoom, refused, search, leave };
@@ -22,26 +28,33 @@ mtype = { none, ok, noRoom, refused, search, leave };
 /* queue.go */
 byte head, tail;
 bool filled[PRODUCERS + 1]; /* by position */
-bool closed;
+bool ringClosed;
 #define hasWork filled[head]
 
-/* admit.go */
+/* internal/gate */
 chan line = [PRODUCERS] of { byte };
 byte blocked;
-bool laneLocked;
+bool lineLocked;
 mtype verdict[PRODUCERS] = none;
 
-/* idle.go and shutdown.go */
-byte searching, spare = WORKERS, live = WORKERS, finished;
-bool asleep[WORKERS] = true;
-mtype alarm[WORKERS] = none;
+/* internal/seat. Seats are alike, so the model counts those in each state. */
+byte free = SEATS, takenListed, taken;
+byte searching, live = SEATS;
+bool asleep[SEATS] = true;
+mtype wakeUp[SEATS] = none;
+#define canWake (free + takenListed > 0 && (asleep[0] || asleep[1]))
+
+/* internal/task and shutdown.go */
+byte held, released, executing;
+bool closed, drained;
+
 bool gated, gateOpen;
 
 inline ringPush(result) {
 	atomic {
 		if
-		:: closed -> result = refused
-		:: !closed && tail - head == PLACES -> result = noRoom
+		:: ringClosed -> result = refused
+		:: !ringClosed && tail - head == PLACES -> result = noRoom
 		:: else -> result = ok; at = tail; tail++
 		fi
 	}
@@ -51,77 +64,134 @@ inline ringPush(result) {
 	fi
 }
 
-inline wake(w) { searching++; spare--; asleep[w] = false; alarm[w] = search }
+inline wake(w) { searching++; asleep[w] = false; wakeUp[w] = search }
 
-inline notify() {
+/* Part of a critical section: drops from the list the taken seats that it meets. */
+inline peek() {
 	if
-	:: searching == 0 ->
+	:: free == 0 -> taken = taken + takenListed; takenListed = 0
+	:: free > 0 && takenListed > 0 -> takenListed--; taken++
+	:: free > 0
+	fi
+}
+
+inline wakeOne() {
+	atomic {
 		if
-		:: spare > 0 ->
-			atomic { /* wakeOne */
-				if
-				:: searching == 0 && asleep[0] -> wake(0)
-				:: searching == 0 && asleep[1] -> wake(1)
-				:: else
-				fi
-			}
+		:: searching == 0 ->
+			peek();
+			if
+			:: free > 0 && asleep[0] -> wake(0)
+			:: free > 0 && asleep[1] -> wake(1)
+			:: else
+			fi
+		:: else
+		fi
+	}
+}
+
+/* Notify, or with hasWork for work, NotifyIfWork */
+inline notify(work) {
+	if
+	:: canWake ->
+		if
+		:: searching == 0 ->
+			if
+			:: work -> wakeOne()
+			:: else
+			fi
 		:: else
 		fi
 	:: else
 	fi
 }
 
+inline take() {
+	atomic {
+		if
+		:: free > 0 -> free--; takenListed++; seated = true /* by the hint */
+		:: free > 0 -> free--; taken++; seated = true
+		:: else -> peek()
+		fi
+	}
+}
+
+inline stopIfDrained() {
+	if
+	:: closed && taken == 0 ->
+		atomic {
+			if
+			:: !drained && released == held + tail ->
+				drained = true;
+				if :: asleep[0] -> asleep[0] = false; wakeUp[0] = leave :: else fi;
+				if :: asleep[1] -> asleep[1] = false; wakeUp[1] = leave :: else fi
+			:: else
+			fi
+		}
+	:: else
+	fi
+}
+
+/* Pool.leave */
+inline leaveSeat() {
+	atomic {
+		if
+		:: takenListed > 0 -> takenListed--
+		:: taken > 0 -> taken--
+		fi;
+		free++; seated = false
+	}
+#ifndef NO_LEAVER_LOOK
+	notify(hasWork);
+#endif
+#ifndef NO_DRAIN_CHECK
+	stopIfDrained()
+#endif
+}
+
+inline execute() {
+	atomic { executing++; assert(executing <= SEATS && !drained) }
+	if
+	:: atomic { !gated -> gated = true } gateOpen
+	:: gated
+	fi;
+	atomic { executing--; released++ }
+}
+
+/* Line.Admit, for the line of a lane */
 inline admit() {
 	if
 	:: blocked > 0 ->
-		atomic { !laneLocked -> laneLocked = true }
+		atomic { !lineLocked -> lineLocked = true }
 		do
 		:: empty(line) -> break
 		:: nempty(line) ->
 			ringPush(pushed);
 			if
 			:: pushed == noRoom -> break
-			:: else -> atomic {
-					line ? at; blocked--; verdict[at] = pushed; at = 0;
-					admitted = admitted || pushed == ok
-				}
-			fi
+			:: pushed == ok -> notify(true)
+			:: else
+			fi;
+			atomic { line ? at; blocked--; verdict[at] = pushed; at = 0 }
 		od;
-		atomic { laneLocked = false; pushed = none }
-		if
-		:: admitted -> admitted = false; notify()
-		:: else
-		fi
+		atomic { lineLocked = false; pushed = none }
 	:: else
 	fi
 }
 
-inline checkDrained() {
-	atomic { /* stopIfAtRest */
-		if
-		:: closed && spare == WORKERS && finished == tail ->
-			spare = 0;
-			asleep[0] = false; alarm[0] = leave;
-			asleep[1] = false; alarm[1] = leave
-		:: else
-		fi
-	}
-}
-
-/* Pool.enqueue under Block */
+/* Pool.admit from outside, under Block */
 proctype producer(byte id) {
 	mtype pushed = noRoom;
 	byte at;
-	bool admitted;
-	if /* lane.push */
+	if /* Lane.Push */
 	:: blocked == 0 -> ringPush(pushed)
 	:: else
 	fi;
 	if
-	:: pushed == ok -> notify()
+	:: pushed == ok -> notify(true)
 	:: pushed == refused
-	:: pushed == noRoom -> /* lane.waitForRoom */
-		atomic { !laneLocked -> line ! id; blocked++ }
+	:: pushed == noRoom -> /* Lane.Await */
+		atomic { !lineLocked -> line ! id; blocked++ }
 #ifndef NO_SUBMITTER_LOOK
 		admit();
 #endif
@@ -129,83 +199,114 @@ proctype producer(byte id) {
 	fi
 }
 
+/* Pool.runOnCaller. A caller that gets no seat would go on as a producer. */
+proctype caller() {
+	bool seated;
+	if
+	:: !hasWork -> take()
+	:: else
+	fi;
+	if
+	:: seated ->
+#ifdef NO_HOLD
+		if
+		:: closed
+		:: else -> held++; execute()
+		fi;
+#else
+		held++;
+		if
+		:: closed -> released++
+		:: else -> execute()
+		fi;
+#endif
+		leaveSeat()
+	:: else
+	fi
+}
+
 /* worker.run */
 proctype worker(byte id) {
 	mtype pushed = none;
 	byte at;
-	bool admitted, isSearching;
-doze:
+	bool seated;
+await:
 	atomic {
 		if
-		:: alarm[id] == search -> alarm[id] = none; isSearching = true
-		:: alarm[id] == leave -> live--; goto left
+		:: wakeUp[id] == search -> wakeUp[id] = none
+		:: wakeUp[id] == leave -> live--; goto left
 		fi
 	}
-find:
+sit:
 	if
-	:: atomic { hasWork -> head++ } /* lane.take */
-		admit();
-		if /* worker.stopSearching */
-		:: isSearching ->
-			atomic { isSearching = false; searching--; at = searching }
-#ifndef NO_SUCCESSOR
-			if
-			:: at == 0 && hasWork -> notify()
-			:: else
-			fi;
-#endif
-			at = 0
-		:: else
-		fi;
-		if /* the task */
-		:: atomic { !gated -> gated = true } gateOpen
-		:: gated
-		fi;
-		finished++;
-		goto find
-	:: !hasWork && !isSearching -> /* worker.idle */
-		atomic { isSearching = true; searching++ }
-		if
-		:: goto find /* spinner.spin */
-		:: skip
-		fi
-	:: !hasWork && isSearching
-	fi;
-	/* worker.sleep */
-	atomic { asleep[id] = true; spare++; searching--; isSearching = false }
-#ifndef NO_SECOND_LOOK
-	if
-	:: hasWork -> atomic { /* wakeIfAsleep */
-			if
-			:: asleep[id] -> wake(id)
-			:: else
-			fi
-		}
+	:: hasWork -> take()
 	:: else
 	fi;
+	if
+	:: seated ->
+		if
+		:: atomic { hasWork -> head++ }
+			admit();
+			searching--; /* StopSearching */
+#ifndef NO_SUCCESSOR
+			notify(hasWork);
 #endif
-#ifndef NO_DRAIN_CHECK
-	checkDrained();
+			do
+			:: execute();
+				if
+				:: atomic { hasWork -> head++ } admit()
+				:: else -> break
+				fi
+			od;
+			searching++; /* StartSearching */
+			leaveSeat();
+			goto sit
+		:: else -> leaveSeat()
+		fi
+	:: else
+	fi;
+	if
+	:: goto sit /* Spin */
+	:: skip
+	fi;
+	atomic { /* Sleep */
+		if
+		:: drained -> wakeUp[id] = leave
+		:: else -> asleep[id] = true
+		fi
+	}
+	searching--;
+#ifndef NO_SLEEPER_LOOK
+	notify(hasWork);
 #endif
-	goto doze;
+	goto await;
 left:
 	skip
 }
 
 /* Pool.close */
 proctype shutdown() {
-	mtype pushed = none;
 	byte at;
-	bool admitted;
+	ringClosed = true;
+	atomic { /* Line.Clear */
+		!lineLocked ->
+		do
+		:: nempty(line) -> line ? at; blocked--; verdict[at] = refused; at = 0
+		:: empty(line) -> break
+		od
+	}
 	closed = true;
-	admit();
-	checkDrained()
+	stopIfDrained()
 }
 
 init {
+	byte i;
 	atomic {
 		run worker(0); run worker(1);
-		run producer(0); run producer(1); run producer(2);
+		for (i : 0 .. PRODUCERS - 1) { run producer(i) }
+#if CALLERS
+		run caller();
+#endif
 		if
 		:: run shutdown()
 		:: skip
@@ -213,5 +314,5 @@ init {
 	}
 	timeout -> assert(head == tail && blocked == 0);
 	gateOpen = true;
-	timeout -> assert(finished == tail && (closed -> live == 0 : tail == PRODUCERS))
+	timeout -> assert(released == held + tail && (closed -> live == 0 : tail == PRODUCERS))
 }

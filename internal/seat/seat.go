@@ -61,7 +61,8 @@ type Set struct {
 	_         park.Pad
 
 	mu       sync.Mutex
-	size     int       // the last Resize
+	size     atomic.Int32 // the last Resize, or zero after Stop; written under mu
+	stopping bool
 	seats    int       // that are not retired
 	workers  int       // that have not been told to leave; at least seats
 	live     int       // goroutines

@@ -3,17 +3,24 @@ package seat
 // Resize adds seats at once, and retires surplus ones as they become free.
 func (s *Set) Resize(size int) {
 	s.mu.Lock()
-	s.resize(size)
+	if !s.stopping {
+		s.resize(size)
+	}
 	s.unlock()
 	s.NotifyIfWork()
 }
 
-// Stop retires every seat for good.
-func (s *Set) Stop() {
+// Size returns the size that was last set.
+func (s *Set) Size() int { return int(s.size.Load()) }
+
+// Stop retires every seat for good. It returns false if it has been called before.
+func (s *Set) Stop() bool {
 	s.mu.Lock()
 	defer s.unlock()
-	s.config.Max = 0
+	first := !s.stopping
+	s.stopping, s.config.Max = true, 0
 	s.resize(0)
+	return first
 }
 
 // Stopped returns a channel that is closed when the last worker has left.
@@ -23,7 +30,7 @@ func (s *Set) Stopped() <-chan struct{} { return s.stopped }
 func (s *Set) Shrinking() bool { return s.surplus.Load() > 0 }
 
 func (s *Set) resize(size int) {
-	for s.size = size; s.seats < size; {
+	for s.size.Store(int32(size)); s.seats < size; {
 		s.grow()
 	}
 	s.surplus.Store(int32(s.seats - size))
@@ -85,7 +92,7 @@ func (w *Worker) expire() (again bool) {
 	s := w.set
 	s.mu.Lock()
 	defer s.unlock()
-	if w.index < 0 || s.seats <= s.size {
+	if w.index < 0 || s.seats <= s.Size() {
 		return false
 	}
 	if !s.retireSeat() { // callers are in all the seats that workers are not

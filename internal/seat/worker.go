@@ -93,7 +93,7 @@ func (w *Worker) StartSearching(woke bool) {
 }
 
 // StopSearching is called by a searcher that has found a seat and a task.
-func (w *Worker) StopSearching(backlogged func(n int) bool) {
+func (w *Worker) StopSearching(backlog func() int) {
 	s := w.set
 	w.spinner.found()
 	racy.Point()
@@ -103,7 +103,7 @@ func (w *Worker) StopSearching(backlogged func(n int) bool) {
 	// Many seats taken and many tasks waiting mean tasks that block, or a wide
 	// machine. A chain of single wake-ups keeps up with neither.
 	const many, searchers = 32, 8
-	if s.canWake.Load() && s.unlisted.Load() > many && backlogged(many) {
+	if s.canWake.Load() && s.unlisted.Load() > many && backlog() > many {
 		s.wakeOne(searchers)
 	}
 }
@@ -135,7 +135,7 @@ func (w *Worker) Sleep() bool {
 	if s.addSleeper(w); s.workers > s.seats {
 		s.dismiss(w)
 	}
-	grown := s.seats > s.size
+	grown := s.seats > s.Size()
 	s.unlock()
 	s.searching.Add(-1)
 	racy.Point()
