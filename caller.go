@@ -12,7 +12,7 @@ import (
 // runLight is Run for the usual outside call on a pool with a free seat, which
 // needs no Task. It reports whether it ran fn.
 func (p *Pool) runLight(ctx context.Context, fn task.Func) (ran bool, err error) {
-	if p.host.Timed() || p.host.Locate(ctx).Caller != nil || ctx.Err() != nil {
+	if p.host.Timed() || !p.host.Locate(ctx).Plain() || ctx.Err() != nil {
 		return false, nil
 	}
 	l := p.seatForCaller()
@@ -41,7 +41,7 @@ func (p *Pool) runLight(ctx context.Context, fn task.Func) (ran bool, err error)
 func finishRun(ctx context.Context, t *task.Task, stop bool) {
 	defer wait.For(ctx, t).Join()
 	if stop {
-		t.Interrupt()
+		wait.Interrupt(t)
 	}
 }
 
@@ -57,8 +57,6 @@ func (p *Pool) run(ctx context.Context, t *task.Task, nilFunc bool, opts []Optio
 	if err == nil && !t.Ready() {
 		if wait.For(ctx, t).Until(ctx) == ErrTooDeep {
 			err = ErrTooDeep
-		} else if t.Expired() != nil {
-			t.Cancel()
 		}
 		finishRun(ctx, t, err != nil)
 	}

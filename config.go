@@ -23,7 +23,8 @@ const (
 // is bound by the CPU.
 type Config struct {
 	// Workers is the number of tasks that the pool executes at once, at most
-	// 262,144. Zero means runtime.GOMAXPROCS(0).
+	// 262,144. Zero means runtime.GOMAXPROCS(0), as it is when New is
+	// called, or MaxWorkers if that is set and less.
 	Workers int
 
 	// QueueSize is the number of outside tasks of each [Priority] that can
@@ -68,7 +69,12 @@ func (c Config) withDefaults() (Config, error) {
 		errs.CheckRange("Config.Strategy", c.Strategy, WorkStealing, SharedQueue),
 		errs.CheckRange("Config.IdleTimeout", c.IdleTimeout, 0, math.MaxInt64),
 	)
-	c.Workers = cmp.Or(c.Workers, runtime.GOMAXPROCS(0))
+	if c.Workers == 0 {
+		c.Workers = runtime.GOMAXPROCS(0)
+		if c.MaxWorkers > 0 {
+			c.Workers = min(c.Workers, c.MaxWorkers)
+		}
+	}
 	c.QueueSize = cmp.Or(c.QueueSize, defaultQueueSize)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, defaultIdleTimeout)
 	if err == nil && c.MaxWorkers != 0 {

@@ -3,7 +3,10 @@ package magpie_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,6 +26,9 @@ func assertEnded(ctx context.Context, t *testing.T, err, cause error) {
 	for _, ctx := range []context.Context{ctx, derived, ctx} {
 		assert.Equal(t, err, ctx.Err())
 		assert.ErrorIs(t, context.Cause(ctx), cause)
+		if cause != errWhy {
+			assert.ErrorIs(t, context.Cause(ctx), err)
+		}
 		select {
 		case <-ctx.Done():
 		default:
@@ -118,7 +124,7 @@ func TestContextEndsWhenItsTaskFinishes(t *testing.T) {
 				require.Len(t, kept.all(), 3)
 				for _, ctx := range kept.all() {
 					assertEnded(ctx, t, context.Canceled, context.Cause(ctx))
-					assert.ErrorContains(t, context.Cause(ctx), "task finished")
+					assert.ErrorContains(t, context.Cause(ctx), "task finished; read a response body before returning, or use Detach")
 					assert.Equal(t, "v", ctx.Value(testKey{}))
 					assert.Equal(t, "magpie.task", fmt.Sprint(ctx))
 					assert.NoError(t, r.Shutdown(context.WithoutCancel(ctx)), "a finished task's context is outside")
@@ -235,4 +241,105 @@ func TestEachPoolFindsItsOwnTask(t *testing.T) {
 			})))
 		})
 	})
+}
+
+// Package net/http returns the bare cause of a request's context.
+func TestInterruptedHTTPRequestMatchesCanceled(t *testing.T) {
+	arrived := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		arrived <- struct{}{}
+		<-req.Context().Done()
+	}))
+	defer server.Close()
+	get := func(ctx context.Context) error {
+		response, err := server.Client().Do(must(http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)))
+		if err == nil {
+			err = response.Body.Close()
+		}
+		return err
+	}
+	r := newRig(t, magpie.Config{})
+	f := r.submit(r.ctx, get)
+	<-arrived
+	f.Interrupt()
+	assertCanceledBy(t, errOf(r.ctx, f), magpie.ErrInterrupted)
+
+	f = r.submit(r.ctx, get)
+	<-arrived
+	must(r.ShutdownNow(r.ctx))
+	assertCanceledBy(t, errOf(r.ctx, f), magpie.ErrShutdown)
+}
+
+func TestShutdownNowIsTheCauseForATaskThatLooksOnlyAfterFinishing(t *testing.T) {
+	calls := everyWait()
+	calls["Go"] = func(r *rig, ctx context.Context, fn taskFunc) error { return r.Go(ctx, fn) }
+	calls["returned"] = func(r *rig, ctx context.Context, fn taskFunc) error { // only its subtask is still running
+		return r.Go(ctx, func(parent context.Context) error {
+			r.submit(context.WithoutCancel(parent), func(context.Context) error { return fn(parent) })
+			return nil
+		})
+	}
+	for name, call := range calls {
+		t.Run(name, func(t *testing.T) {
+			inBubbles(t, tiny, func(t *testing.T, r *rig) {
+				var kept context.Context
+				go func() {
+					_ = call(r, r.ctx, func(ctx context.Context) error { kept = ctx; time.Sleep(time.Second); return nil })
+				}()
+				synctest.Wait()
+				must(r.ShutdownNow(r.ctx))
+				assertEnded(kept, t, context.Canceled, magpie.ErrShutdown)
+			})
+		})
+	}
+}
+
+// A meddlingContext uses the pool, a group and a future whenever it is asked anything.
+// If that happened under one of their locks, it would wait for itself.
+type meddlingContext struct {
+	context.Context
+	meddle func()
+}
+
+func (c meddlingContext) Err() error            { c.meddle(); return c.Context.Err() }
+func (c meddlingContext) Done() <-chan struct{} { c.meddle(); return c.Context.Done() }
+func (c meddlingContext) Value(key any) any     { c.meddle(); return c.Context.Value(key) }
+
+func TestUsersContextIsNeverCalledUnderALock(t *testing.T) {
+	for _, policy := range policies {
+		r := newRig(t, magpie.Config{Workers: 2, QueueSize: 16, WhenFull: policy})
+		var group atomic.Pointer[magpie.Group]
+		var future atomic.Pointer[magpie.Future[int]]
+		var meddled atomic.Int32
+		base, cancel := context.WithCancel(r.ctx)
+		ctx := meddlingContext{base, func() {
+			meddled.Add(1)
+			r.Stats()
+			_ = group.Load().Go(r.ctx, nil)
+			if f := future.Load(); f != nil {
+				f.OnDone(func(int, error) {})
+			}
+		}}
+		look := func(ctx context.Context) error { ctx.Done(); return ctx.Err() }
+		for round := range 60 {
+			g := magpie.NewGroup(ctx, r.Pool, magpie.GroupConfig{Limit: round % 3})
+			group.Store(g)
+			begin := make(chan struct{})
+			f, err := magpie.TrySubmit(ctx, r.Pool, func(ctx context.Context) (int, error) { <-begin; return 0, look(ctx) })
+			if err == nil {
+				f.Done()
+				future.Store(f)
+			}
+			close(begin)
+			for i := range 30 {
+				if _ = g.Go(ctx, look); round == 57 && i == 15 {
+					cancel()
+				}
+			}
+			_ = g.Wait(ctx)
+			future.Store(nil)
+		}
+		cancel()
+		assert.Positive(t, meddled.Load())
+	}
 }

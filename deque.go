@@ -94,10 +94,11 @@ func (d *deque) oldest() *task.Task {
 
 // A search looks through one deque for tasks whose parent kin includes.
 //
-// Having found one, it goes on for as long again as that took. So the cost of
+// Unless it wants all, having found one it goes on for as long again as that took. So the cost of
 // passing other tasks is shared by all that it finds, however they are mixed.
 type search struct {
 	kin          *task.Lineage
+	all          bool
 	found        []*task.Task
 	left         uint32 // the entries still to be seen, counting from the oldest
 	steps, limit int
@@ -110,7 +111,7 @@ const searchSteps = 1024
 // end. It reports whether it should be called again. Entries only ever move towards
 // the old end, so a change between two calls hides none that was there at the start.
 func (d *deque) search(s *search) (more bool) {
-	if t := d.oldest(); t != nil && s.kin.Includes(t.Parent()) {
+	if t := d.oldest(); t != nil && !s.all && s.kin.Includes(t.Parent()) {
 		s.found = append(s.found, t)
 		return false
 	}
@@ -123,7 +124,9 @@ func (d *deque) search(s *search) (more bool) {
 		if s.kin.Includes(d.at(d.head + first).task.Parent()) {
 			for i := first; i < s.left && s.steps < s.limit; i, s.steps = i+1, s.steps+1 {
 				if t := d.at(d.head + i).task; !t.Claimed() {
-					s.found, s.limit = append(s.found, t), min(s.limit, 2*s.steps)
+					if s.found = append(s.found, t); !s.all {
+						s.limit = min(s.limit, 2*s.steps)
+					}
 				}
 			}
 		}

@@ -15,7 +15,7 @@ import (
 
 // childOf returns a bound task, which is a root if parent is nil.
 func childOf(parent *task.Task) *task.Task {
-	t := noPool.NewOutliving(context.Background(), nil)
+	t := noPool.NewOutliving(context.Background(), task.Site{}, nil)
 	if parent != nil {
 		t.Bind(parent, noPool.Locate(parent))
 	}

@@ -131,7 +131,10 @@ func (f *Future[T]) Ready() bool { return f.task.Ready() }
 
 // Done returns a channel that is closed when the future is ready. A task that
 // receives from it holds its worker and helps nobody: inside, prefer Wait.
-func (f *Future[T]) Done() <-chan struct{} { return f.task.WhenReady() }
+func (f *Future[T]) Done() <-chan struct{} {
+	wait.Expect(&f.task)
+	return f.task.WhenReady()
+}
 
 // OnDone arranges for fn to be called once, with the outcome, after the future
 // is ready. If it already is, fn is called before OnDone returns. Otherwise fn
@@ -141,9 +144,10 @@ func (f *Future[T]) Done() <-chan struct{} { return f.task.WhenReady() }
 func (f *Future[T]) OnDone(fn func(T, error)) {
 	t := &f.task
 	if err := checkFunc(fn == nil); err != nil {
-		t.Report(err)
+		t.Host().Report(t.Values(), err)
 		return
 	}
+	wait.Expect(t)
 	t.OnReady(func() { fn(f.value, t.Result()) })
 }
 
@@ -151,4 +155,4 @@ func (f *Future[T]) OnDone(fn func(T, error)) {
 // cause [ErrInterrupted]. A queued task never starts, and its future is ready
 // at once. A running one carries on until it returns; Interrupt does not wait.
 // It does nothing to a task that has finished.
-func (f *Future[T]) Interrupt() { f.task.Interrupt() }
+func (f *Future[T]) Interrupt() { wait.Interrupt(&f.task) }

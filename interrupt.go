@@ -30,10 +30,15 @@ var noPool = func() *task.Host {
 func Start[T any](ctx context.Context, fn func(context.Context) (T, error)) *Future[T] {
 	f := newFuture(nil, fn)
 	err := cmp.Or(Checkpoint(ctx), checkFunc(fn == nil))
+	var at task.Site
+	if err == nil {
+		at = noPool.Locate(ctx).Outside()
+		err = noPool.CheckLinks(ctx, at.Links())
+	}
 	if err != nil {
 		return f.refuse(ctx, err)
 	}
-	f.task.Bind(ctx, task.Site{})
+	f.task.Bind(ctx, at)
 	f.task.ClaimUnqueued(noPool.Common())
 	go f.task.Start(noPool.Common())
 	return f

@@ -130,3 +130,26 @@ func TestKeptContextOfAMemberKeepsNoOtherAlive(t *testing.T) {
 	assert.Less(t, liveHeap()-before, int64(1<<20))
 	assert.Error(t, kept.Err())
 }
+
+func TestGoThatWasBlockedWhenTheGroupFailedReturnsTheFailure(t *testing.T) {
+	for _, limit := range []int{0, 1} {
+		inBubbles(t, tiny, func(t *testing.T, r *rig) {
+			for range 20 {
+				g, trigger := magpie.NewGroup(r.ctx, r.Pool, magpie.GroupConfig{Limit: limit}), r.gate()
+				assert.NoError(t, g.Go(r.ctx, func(context.Context) error { <-trigger.c; return errBoom }))
+				synctest.Wait()
+				assert.NoError(t, r.Go(r.ctx, nothing))
+				before := r.Stats()
+				var wg sync.WaitGroup
+				for range 3 {
+					wg.Go(func() { assert.Equal(t, errBoom, g.Go(r.ctx, r.mustNotRun)) })
+				}
+				synctest.Wait()
+				trigger.open()
+				assert.Equal(t, errBoom, g.Wait(r.ctx))
+				wg.Wait()
+				assert.Equal(t, before.Rejected+3, r.settled().Rejected)
+			}
+		})
+	}
+}

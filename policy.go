@@ -2,6 +2,7 @@ package magpie
 
 import (
 	"github.com/magpie/magpie/internal/admit"
+	"github.com/magpie/magpie/internal/errs"
 )
 
 // A FullPolicy says what becomes of an outside task that finds the queue full.
@@ -44,7 +45,10 @@ func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse 
 	}
 	switch policy {
 	case Block:
-		return l.Await(e)
+		if full := l.Await(e); full != errs.ErrInside {
+			return full
+		}
+		return p.admitInside(e.NeedTask(&p.host), p.host.Anonymous())
 	case DropOldest:
 		for l.ClearHead(true) {
 			if full := l.Push(e); full != ErrQueueFull {
@@ -53,7 +57,7 @@ func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse 
 		}
 	case CallerRuns:
 		t, a := e.NeedTask(&p.host), p.host.Common()
-		if t.Parent() == nil && t.Attach(nil, a) != nil {
+		if !t.IsMember() && t.Attach(nil, a) != nil {
 			return ErrShutdown
 		}
 		if err = nil; t.ClaimUnqueued(a) {

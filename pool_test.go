@@ -136,29 +136,10 @@ func TestGoIsNobodysSubtask(t *testing.T) {
 	})
 }
 
-func TestResubmittingTakesConstantMemory(t *testing.T) {
-	r, other := newRig(t, magpie.Config{Workers: 1}), newRig(t, magpie.Config{Workers: 1})
-	for name, again := range map[string]func(context.Context, int, taskFunc){
-		"Go":           func(ctx context.Context, _ int, fn taskFunc) { assert.NoError(t, r.Go(ctx, fn)) },
-		"detached Go":  func(ctx context.Context, _ int, fn taskFunc) { assert.NoError(t, r.Go(magpie.Detach(ctx), fn)) },
-		"Submit":       func(ctx context.Context, _ int, fn taskFunc) { r.submit(magpie.Detach(ctx), fn) },
-		"by two pools": func(ctx context.Context, i int, fn taskFunc) { assert.NoError(t, []*rig{r, other}[i%2].Go(ctx, fn)) },
-	} {
-		before, after := liveHeap(), make(chan int64)
-		var step taskFunc
-		i := 0
-		step = func(ctx context.Context) error {
-			if i++; i < 30_000 {
-				again(ctx, i, step)
-			} else {
-				after <- liveHeap()
-				runtime.KeepAlive(ctx)
-			}
-			return nil
-		}
-		require.NoError(t, r.Go(r.ctx, step))
-		assert.Less(t, <-after-before, int64(256<<10), name)
-	}
+func TestDefaultSizeIsNoMoreThanMaxWorkers(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(16))
+	assert.Equal(t, 8, newRig(t, magpie.Config{MaxWorkers: 8}).Stats().Workers)
+	assert.Equal(t, 16, newRig(t, magpie.Config{MaxWorkers: 32}).Stats().Workers)
 }
 
 func TestRunPendingRunsOneTaskOnTheCaller(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -71,6 +72,8 @@ type program struct {
 	volunteers  bool // clients may run tasks
 	resizes     bool
 	loops       bool // which make tasks that the ledger cannot see
+	forgets     bool // tasks may call the pool with a context from outside
+	goroutines  bool // tasks may wait from goroutines of their own
 	abrupt      bool // ends with ShutdownNow
 	mostWorkers int
 
@@ -114,6 +117,7 @@ func newProgram(t *testing.T, seed uint64) *program {
 		c.OnFinish = func(context.Context, magpie.TaskInfo) { g.onFinish.Add(1) }
 	}
 	g.volunteers = c.WhenFull == magpie.CallerRuns || d.OneIn(4)
+	g.forgets, g.goroutines = d.OneIn(3), d.OneIn(3)
 	g.mostWorkers = max(c.Workers, c.MaxWorkers)
 	g.fuel.Store(testkit.Pick[int64](d, 10, 100, 3000))
 	g.config = c
@@ -226,7 +230,11 @@ func (f *frame) body(ctx context.Context) error {
 	f.enter()
 	defer f.executing.Add(-1)
 	for i := f.dice.IntN(6); i > 0 && f.depth > 0; i-- {
-		f.step(ctx)
+		if f.goroutines && f.dice.OneIn(8) {
+			f.stepInGoroutines(ctx)
+		} else {
+			f.step(ctx)
+		}
 	}
 	switch f.dice.IntN(60) {
 	case 0, 1, 2:
@@ -245,10 +253,27 @@ func (f *frame) body(ctx context.Context) error {
 	return nil
 }
 
+// stepInGoroutines takes a step on each of a few goroutines, which share f's seat
+// while f only waits for them. One of them could wait behind another for the seat,
+// so they wait only for their own work, which in turn waits for nothing earlier.
+func (f *frame) stepInGoroutines(ctx context.Context) {
+	var wg sync.WaitGroup
+	f.waiting(func() {
+		for range 2 + f.dice.IntN(3) {
+			helper := &frame{program: f.program, dice: f.dice.Split(), call: f.call, depth: f.depth}
+			wg.Go(func() { helper.step(ctx) })
+		}
+		wg.Wait()
+	})
+}
+
 func (f *frame) enter() {
 	limit := f.mostWorkers
 	if f.volunteers {
 		limit += f.clients
+	}
+	if f.forgets && f.config.WhenFull == magpie.CallerRuns { // a forgetful task is a volunteer too
+		limit = math.MaxInt
 	}
 	if n := int(f.executing.Add(1)); n > limit {
 		f.t.Errorf("%d tasks executing, limit %d", n, limit)
@@ -311,6 +336,10 @@ func (f *frame) derive(ctx context.Context) (_ context.Context, cancel func(), d
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(f.dice.IntN(2000))*time.Microsecond)
 	case 3:
 		ctx, detached = magpie.Detach(ctx), true
+	case 4, 5:
+		if f.forgets && f.inside { // only a task's own goroutine may
+			ctx, detached = f.t.Context(), true
+		}
 	}
 	return ctx, cancel, detached
 }

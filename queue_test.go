@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/magpie/magpie/internal/admit"
+	"github.com/magpie/magpie/internal/task"
 	"github.com/magpie/magpie/internal/testkit"
 )
 
@@ -21,7 +22,7 @@ type numberKey struct{}
 func numberedEntry(n int) admit.Entry {
 	ctx := context.WithValue(context.Background(), numberKey{}, n)
 	if n%3 == 0 {
-		return admit.Entry{Task: noPool.NewOutliving(ctx, nil)}
+		return admit.Entry{Task: noPool.NewOutliving(ctx, task.Site{}, nil)}
 	}
 	return admit.Entry{Ctx: ctx, Fn: func(context.Context) error { return nil }}
 }

@@ -21,8 +21,9 @@ func Recurse[In, Out any](ctx context.Context, p *Pool, in In, fn func(*Fork[In,
 		var zero Out
 		return zero, p.refuse(err)
 	}
-	return fork.Run(ctx, p.scheduler(), in, func(s fork.Stack[In, Out], in In) (Out, error) {
-		return fn(&Fork[In, Out]{fn: fn, stack: s}, in)
+	return fork.Run(ctx, p.scheduler(), in, func() (*fork.Stack[In, Out], func(In) (Out, error)) {
+		f := &Fork[In, Out]{fn: fn}
+		return &f.stack, func(in In) (Out, error) { return fn(f, in) }
 	})
 }
 
@@ -48,31 +49,23 @@ func (f *Fork[In, Out]) Context() context.Context { return f.stack.Context() }
 // keep the rest to itself until it returns or joins. Like a plain call, Join has
 // no limit on depth but the goroutine's stack.
 //
-// A panic passes through Join without waiting for the other half, since a defer
-// would make every Join half as dear again. So release what both halves use
-// after Recurse returns, not in a deferred call of the function.
+// A panic or runtime.Goexit leaves Join only once the other half has been
+// interrupted and has stopped, so the function may defer the release of what both
+// halves use.
 func (f *Fork[In, Out]) Join(a, b In) (Out, Out, error) {
-	n, ok := f.stack.Push(b)
-	if !ok {
-		if err := f.stack.PushAndPoll(b); err != nil {
-			return f.stack.Fail(n, err)
-		}
+	depth, plain := f.stack.Push()
+	if !plain {
+		return f.stack.JoinGuarded(a, b)
 	}
 	x, err := f.fn(f, a)
-	if err != nil {
-		return f.stack.Fail(n, err)
-	}
-	if f.stack.Promoted(n) {
-		return f.stack.Await(n, x)
-	}
-	if b, ok = f.stack.Pop(n); !ok {
-		if err := f.stack.Poll(); err != nil {
-			return f.stack.Fail(n, err)
+	if quiet := f.stack.Pop(depth); err != nil || !quiet {
+		if err = f.stack.Check(err); err != nil {
+			return f.stack.Fail(err)
 		}
 	}
 	y, err := f.fn(f, b)
 	if err != nil {
-		return f.stack.Fail(n, err)
+		return f.stack.Fail(err)
 	}
 	return x, y, nil
 }

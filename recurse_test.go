@@ -2,6 +2,7 @@ package magpie_test
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -192,5 +193,62 @@ func TestJoinWaitsForAHalfThatARecoveredPanicLeftBehind(t *testing.T) {
 			return 0, err
 		})
 		assert.NoError(t, err)
+	})
+}
+
+func TestPanicOrExitLeavesJoinOnlyOnceTheOtherHalfHasStopped(t *testing.T) {
+	for shape, split := range shapes {
+		for _, crash := range []taskFunc{panics, exits} {
+			inBubbles(t, magpie.Config{Workers: 4}, func(t *testing.T, r *rig) {
+				var running [64]atomic.Bool
+				start := time.Now()
+				err := errOf(r.ctx, r.submit(r.ctx, func(ctx context.Context) error {
+					_, err := magpie.Recurse(ctx, r.Pool, interval{0, len(running)}, func(f *magpie.Fork[interval, int], in interval) (int, error) {
+						defer func() {
+							for i := in.from; i < in.to; i++ {
+								assert.False(t, running[i].Load(), "%s: %v was released under leaf %d", shape, in, i)
+							}
+						}()
+						if in.to-in.from > 1 {
+							_, _, err := f.Join(interval{in.from, split(in)}, interval{split(in), in.to})
+							return 0, err
+						}
+						running[in.from].Store(true)
+						defer running[in.from].Store(false)
+						if time.Sleep(time.Second); in.from == 0 {
+							return 0, crash(f.Context())
+						}
+						defer time.Sleep(time.Second)
+						return 0, untilInterrupted(f.Context())
+					})
+					return err
+				}))
+				assert.True(t, errors.Is(err, errBoom) || errors.Is(err, magpie.ErrGoexit), "%v", err)
+				assert.Less(t, time.Since(start), time.Minute)
+			})
+		}
+	}
+}
+
+func TestRecoveredPanicDoesNotFailTheRecursion(t *testing.T) {
+	inBubbles(t, magpie.Config{Workers: 4}, func(t *testing.T, r *rig) {
+		const root, panicking = -1, -2
+		got, err := magpie.Recurse(r.ctx, r.Pool, root, func(f *magpie.Fork[int, int], n int) (int, error) {
+			switch n {
+			case root:
+				assert.Panics(t, func() { _, _, _ = f.Join(panicking, 20) })
+				a, b, err := f.Join(0, 1)
+				return a + b, err
+			case panicking:
+				time.Sleep(10 * time.Second)
+				panic(errBoom)
+			case 0, 1:
+				return 1, aSecond(f.Context())
+			}
+			a, b, err := f.Join(n-1, n-2)
+			return a + b, err
+		})
+		assert.NoError(t, err)
+		assert.Equal(t, 2, got)
 	})
 }

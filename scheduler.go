@@ -49,7 +49,7 @@ func (s *scheduler) Unstage() { s.queue.Flush() }
 
 func (s *scheduler) Offer(t, caller *task.Task) error {
 	if caller != nil {
-		return dequeOf(caller.Account()).accept(t)
+		return s.pool().admitInside(t, caller)
 	}
 	return s.queue.Lane(admit.Normal).Push(admit.Entry{Task: t})
 }
@@ -62,6 +62,6 @@ func (s *scheduler) ClaimNewest(a *task.Account, kin *task.Lineage) *task.Task {
 	return dequeOf(a).takeNewest(a, kin)
 }
 
-func (s *scheduler) Search(a *task.Account, kin *task.Lineage) []*task.Task {
-	return localOf(a).search(kin)
+func (s *scheduler) Search(a *task.Account, kin *task.Lineage, all bool) []*task.Task {
+	return localOf(a).search(kin, all)
 }

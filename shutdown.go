@@ -98,7 +98,7 @@ func (p *Pool) abort() {
 }
 
 func (p *Pool) awaitStop(ctx context.Context) error {
-	if p.host.Locate(ctx).Caller != nil {
+	if p.host.Locate(ctx).Caller != nil || p.host.Running() {
 		return ErrDeadlock
 	}
 	select {

@@ -41,6 +41,7 @@ func TestShutdownRefusesAndReleases(t *testing.T) {
 		assert.ErrorIs(t, r.Go(r.ctx, r.mustNotRun, magpie.Low), magpie.ErrShutdown)
 		assert.ErrorIs(t, errOf(r.ctx, r.submit(r.ctx, r.mustNotRun)), magpie.ErrShutdown)
 		assert.ErrorIs(t, r.Resize(2), magpie.ErrShutdown)
+		assert.NotErrorIs(t, r.Go(r.ctx, r.mustNotRun), context.Canceled)
 
 		busy.open()
 		assert.Zero(t, r.settled().Workers, "the drain goes on")
@@ -123,7 +124,8 @@ func TestShutdownNowReachesAGoTaskThatOnlyPolls(t *testing.T) {
 		synctest.Wait()
 		_, err := r.ShutdownNow(r.ctx)
 		assert.NoError(t, err)
-		assert.Equal(t, []error{magpie.ErrShutdown}, r.reported.all())
+		require.Len(t, r.reported.all(), 1)
+		assertCanceledBy(t, r.reported.all()[0], magpie.ErrShutdown)
 	})
 }
 

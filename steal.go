@@ -167,20 +167,20 @@ func (p *Pool) hasInsideWork(seat *local) bool {
 	return false
 }
 
-// search returns some queued tasks whose parent kin includes, from the first deque
-// that has one. It ends early once the ancestor is ready, so all that a long search
-// costs is time that the waiter would have slept.
-func (l *local) search(kin *task.Lineage) []*task.Task {
+// search returns queued tasks whose parent kin includes: all of them, or some from the
+// first deque that has one. It ends early once the ancestor is ready, so all that a
+// long search costs a waiter is time that it would have slept.
+func (l *local) search(kin *task.Lineage, all bool) (found []*task.Task) {
 	for victim := range l.pool.locals.MarkedFrom(l.id + 1) {
-		s := search{kin: kin, left: math.MaxUint32, limit: math.MaxInt}
+		s := search{kin: kin, all: all, found: found, left: math.MaxUint32, limit: math.MaxInt}
 		for more := true; more && !kin.Ancestor().Ready(); {
 			victim.mu.Lock()
 			more = victim.oldest() != nil && victim.deque.search(&s)
 			victim.mu.Unlock()
 		}
-		if len(s.found) > 0 {
-			return s.found
+		if found = s.found; len(found) > 0 && !all {
+			break
 		}
 	}
-	return nil
+	return found
 }

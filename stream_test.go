@@ -119,7 +119,7 @@ func TestStreamYieldsAnEndedContextOnce(t *testing.T) {
 	insideAndOutside(t, magpie.Config{Workers: 2}, func(t *testing.T, r *rig, ctx context.Context) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		for _, want := range []int{6, 0} {
+		for _, want := range [][2]int{{6, 6 + 7}, {0, 0}} { // the window may hold seven more that had succeeded
 			var errs []error
 			values := 0
 			for v, err := range magpie.Stream(ctx, r.Pool, counting(100), 8, identity) {
@@ -129,7 +129,7 @@ func TestStreamYieldsAnEndedContextOnce(t *testing.T) {
 					cancel(errWhy)
 				}
 			}
-			assert.Equal(t, want, values)
+			assert.True(t, want[0] <= values && values <= want[1], "%d values", values)
 			if assert.Len(t, errs, 1) {
 				assertCanceledBy(t, errs[0], errWhy)
 			}
@@ -172,5 +172,25 @@ func TestStreamCutShortByItsSourceStillYieldsTheEndedContext(t *testing.T) {
 			cancel(errWhy)
 		}, 1, identity))
 		assertCanceledBy(t, errors.Join(errs...), errWhy)
+	})
+}
+
+func TestStreamYieldsFinishedItemsBeforeAnEndedContext(t *testing.T) {
+	inBubbles(t, magpie.Config{Workers: 12}, func(t *testing.T, r *rig) {
+		ctx, cancel := context.WithTimeout(r.ctx, time.Hour)
+		defer cancel()
+		quiet := func(yield func(int) bool) {
+			for i := 0; i < 12 && yield(i); i++ {
+			}
+			<-ctx.Done()
+		}
+		values, errs := collect(magpie.Stream(ctx, r.Pool, quiet, 20, func(ctx context.Context, i int) (int, error) {
+			if i == 10 {
+				return 0, untilInterrupted(ctx)
+			}
+			return i, aSecond(ctx)
+		}))
+		assert.Equal(t, upTo(10), values)
+		assert.Equal(t, []error{context.DeadlineExceeded}, errs)
 	})
 }

@@ -42,12 +42,15 @@ func (p *Pool) spawn(ctx context.Context, fn task.Func, opts []Option, m mode) (
 		priority, err = p.checkSubmission(ctx, fn == nil, opts)
 	}
 	for retry := err == nil; retry; retry = err != nil && err == errs.ErrRetry {
-		e, caller := admit.Entry{Ctx: ctx, Fn: fn}, p.host.Locate(ctx).Caller
-		if caller != nil || p.host.Timed() {
-			e.Task = p.host.NewOutliving(ctx, fn)
+		e, at := admit.Entry{Ctx: ctx, Fn: fn}, p.host.Locate(ctx)
+		if !at.Plain() || p.host.Timed() {
+			if err = p.host.CheckLinks(ctx, at.Links()); err != nil {
+				break
+			}
+			e.Task = p.host.NewOutliving(ctx, at, fn)
 			e.Task.StartClock()
 		}
-		err = p.admit(e, caller, priority, m)
+		err = p.admit(e, at.Caller, priority, m)
 	}
 	return p.refuse(err)
 }
@@ -64,6 +67,11 @@ func (p *Pool) submit(ctx context.Context, t *task.Task, nilFunc bool, opts []Op
 		if ctx.Err() != nil {
 			return p.refuse(errs.FromContext(ctx))
 		}
+		if at.Parent() == nil && at.Links() > 0 { // a subtask has a limit on depth
+			if err = p.host.CheckLinks(ctx, at.Links()); err != nil {
+				break
+			}
+		}
 		t.Bind(ctx, at)
 		err = p.admit(admit.Entry{Ctx: ctx, Task: t}, at.Caller, priority, m)
 	}
@@ -78,13 +86,7 @@ func (p *Pool) admit(e admit.Entry, caller *task.Task, priority Priority, m mode
 		}
 	}
 	if caller != nil {
-		err := e.Task.Attach(caller, caller.Account())
-		if err == nil {
-			if err = dequeOf(caller.Account()).accept(e.Task); err != nil {
-				e.Task.Withdraw(func() {})
-			}
-		}
-		return err
+		return p.admitInside(e.Task, caller)
 	}
 	lane := p.queue.Lane(admit.Normal - int(priority))
 	if err := lane.Push(e); err == nil || err != ErrQueueFull {
@@ -95,6 +97,21 @@ func (p *Pool) admit(e admit.Entry, caller *task.Task, priority Priority, m mode
 		policy = Reject
 	}
 	return p.overflow(lane, e, policy, func(err error) error { return err })
+}
+
+// admitInside queues a task in the deque of the caller's seat.
+func (p *Pool) admitInside(t, caller *task.Task) error {
+	a := caller.Account()
+	if t.IsMember() { // which its group has attached
+		return dequeOf(a).accept(t)
+	}
+	err := t.Attach(caller, a)
+	if err == nil {
+		if err = dequeOf(a).accept(t); err != nil {
+			t.Withdraw(func() {})
+		}
+	}
+	return err
 }
 
 // refuse counts err, unless it is nil, and returns it.

@@ -339,3 +339,48 @@ func TestWrappedContextsDoNotMakeDepthQuadratic(t *testing.T) {
 	r.inside(func(ctx context.Context) { require.NoError(t, descend(ctx, depth)) })
 	assert.Less(t, calls, 30*depth)
 }
+
+// Searching the deque afresh for each subtask would take many minutes.
+func TestWaitFindsUnawaitedSubtasksAmongOtherWorkInLinearTime(t *testing.T) {
+	const n = 200_000
+	r := newRig(t, magpie.Config{Workers: 1})
+	r.inside(func(ctx context.Context) {
+		ran := 0
+		assert.NoError(t, errOf(ctx, r.do(ctx, func(ctx context.Context) {
+			for range n {
+				_ = r.Go(ctx, nothing)
+				r.do(ctx, func(context.Context) { ran++ })
+			}
+		})))
+		assert.Equal(t, [2]int{n, n}, [2]int{ran, r.Stats().Queued})
+	})
+}
+
+// A waiter looks at its context whenever it wakes.
+type wakeCounter struct {
+	context.Context
+	wakes *atomic.Int32
+}
+
+func (c wakeCounter) Err() error { c.wakes.Add(1); return c.Context.Err() }
+
+func TestSubtaskDoesNotWakeEveryWaiter(t *testing.T) {
+	const waiters, subtasks = 200, 100
+	inBubbles(t, magpie.Config{Workers: waiters + 1}, func(t *testing.T, r *rig) {
+		var wakes atomic.Int32
+		awaited := r.do(r.ctx, func(ctx context.Context) {
+			time.Sleep(time.Second)
+			wakes.Store(0)
+			for range subtasks {
+				<-r.submit(ctx, nothing).Done() // a waiter has to run it
+				time.Sleep(time.Second)
+			}
+			assert.Less(t, wakes.Load(), int32(10*subtasks))
+		})
+		synctest.Wait()
+		for range waiters {
+			r.submit(r.ctx, func(ctx context.Context) error { return errOf(wakeCounter{ctx, &wakes}, awaited) })
+		}
+		assert.NoError(t, errOf(r.ctx, awaited))
+	})
+}

@@ -199,3 +199,38 @@ func TestIdlePoolHasOnlySleepingWorkers(t *testing.T) {
 		assert.Equal(t, map[string]int{"chan receive": 16}, waits)
 	})
 }
+
+func TestResubmissionLeavesAnotherDequeItsTurn(t *testing.T) {
+	for _, leaves := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, magpie.Config{Workers: 2})
+			begin, hold := r.gate(), r.gate()
+			var left, rounds atomic.Int32
+			left.Store(20)
+			var again taskFunc
+			again = func(ctx context.Context) error {
+				if <-begin.c; left.Load() > 0 {
+					rounds.Add(1)
+					return r.Go(ctx, again)
+				}
+				return nil
+			}
+			require.NoError(t, r.Go(r.ctx, again))
+			synctest.Wait()
+			r.do(r.ctx, func(ctx context.Context) {
+				for range 20 {
+					assert.NoError(t, r.Go(ctx, func(context.Context) error { left.Add(-1); return nil }))
+				}
+				<-hold.c
+			})
+			if synctest.Wait(); leaves {
+				require.NoError(t, r.Resize(1))
+				hold.open()
+				synctest.Wait()
+			}
+			begin.open()
+			synctest.Wait()
+			assert.LessOrEqual(t, rounds.Load(), int32(21*64))
+		})
+	}
+}

@@ -70,15 +70,15 @@ func (r *room) Grant(e Entry) error {
 }
 
 // Await blocks until e is in the ring, the queue closes, or the context of either
-// the submitter or e's task ends.
+// the submitter or e's task ends. It may also return ErrInside.
 func (l *Lane) Await(e Entry) error {
-	source, parkers := e.Ctx, l.queue.config.Host.Parkers
+	source := e.Ctx
 	if e.Task != nil {
 		source = e.Task.Source()
 	}
-	parker := parkers.Get()
-	defer parkers.Put(parker)
-	return l.line.Wait((*room)(l), e, parker, func() error { return parker.ParkUntil(e.Ctx, source, nil) })
+	caller := l.queue.config.Host.NewOutsider()
+	defer caller.Done()
+	return l.line.Wait((*room)(l), e, caller.Parker, func() error { return caller.ParkUntil(e.Ctx, source, nil) })
 }
 
 // ClearHead removes the oldest entry if it will never run or, with evict, even if

@@ -29,7 +29,7 @@ func (e Entry) None() bool { return e.Task == nil && e.Fn == nil }
 // NeedTask returns e's task, which it makes if need be. The caller has claimed e.
 func (e Entry) NeedTask(h *task.Host) *task.Task {
 	if e.Task == nil {
-		e.Task = h.NewOutliving(e.Ctx, e.Fn)
+		e.Task = h.NewOutliving(e.Ctx, task.Site{}, e.Fn)
 	}
 	return e.Task
 }

@@ -21,6 +21,10 @@ var (
 	// ErrRetry tells a submitter to begin again, because the task that it
 	// spoke for has just finished. It never reaches users.
 	ErrRetry = errors.New("magpie: caller has finished")
+
+	// ErrInside tells an outside caller, in place of sleeping, that it is running
+	// one of the pool's tasks and must go on as an inside one. It never reaches users.
+	ErrInside = errors.New("magpie: caller is a task")
 )
 
 // Invalid returns an ErrInvalid with a reason.

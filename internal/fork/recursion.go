@@ -1,8 +1,10 @@
 // Package fork makes most joins of a recursion two plain calls.
 //
-// The second argument of a join is noted on a stack while the first is evaluated.
-// Now and then the oldest note, which stands for the largest piece of work, is
-// promoted to a real subtask that another worker can steal.
+// Some joins are guarded: the second argument is noted on a stack while the first
+// is evaluated. Now and then the oldest note, which stands for the largest piece of
+// work, is promoted to a real subtask that another worker can steal. A guarded join
+// defers a wait for that subtask, in case of a panic. That is too dear for every
+// join, so only the outermost few are guarded, and those that go deeper than any before.
 //
 // Two things keep promotion rare. A recursion keeps only a few promoted tasks
 // that nobody has taken. And it may promote only so often, after an opening
@@ -34,19 +36,23 @@ type recursion struct {
 	queued   atomic.Int32  // promoted tasks that have not started
 	paidUpTo atomic.Int64  // the Host.Now at which all forks so far were due
 
+	anyAbandoned atomic.Bool // spares the failure of a deep recursion a walk from each branch to the top
+
 	reminding atomic.Bool // the reminder is set
 	reminder  atomic.Pointer[time.Timer]
 }
 
-// Run implements magpie.Recurse. It calls eval once for each task, with a new Stack.
-func Run[In, Out any](ctx context.Context, s group.Scheduler, in In, eval func(Stack[In, Out], In) (Out, error)) (Out, error) {
+// A Maker makes the Stack for one task, and the function that evaluates an argument with it.
+type Maker[In, Out any] func() (*Stack[In, Out], func(In) (Out, error))
+
+// Run implements magpie.Recurse.
+func Run[In, Out any](ctx context.Context, s group.Scheduler, in In, maker Maker[In, Out]) (Out, error) {
 	var out, zero Out
 	r := &recursion{scheduler: s}
 	r.group.Init(ctx, s, 0, false)
 	_ = r.group.Go(ctx, func(ctx context.Context) (err error) { // Wait returns a refusal
-		stop := context.AfterFunc(ctx, func() { r.alerts.Add(1) })
-		out, err = eval(Stack[In, Out]{recursion: r, eval: eval, task: task.Of(ctx)}, in)
-		stop() // not deferred: after a panic, branches are still running
+		defer context.AfterFunc(ctx, func() { r.alerts.Add(1) })()
+		out, err = maker.evaluate(r, task.Of(ctx), nil, in)
 		return err
 	})
 	defer func() {

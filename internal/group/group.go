@@ -57,6 +57,7 @@ type Group struct {
 	scheduler Scheduler
 	limit     int
 	keepGoing bool
+	links     uint32 // of ctx
 
 	mu    sync.Mutex
 	site  task.Site             // of ctx
@@ -81,7 +82,11 @@ type round struct {
 
 // Init prepares a zero Group. A limit of zero is none.
 func (g *Group) Init(ctx context.Context, s Scheduler, limit int, keepGoing bool) {
+	if task.IsDetached(ctx) { // it adds nothing, and would keep a task alive
+		ctx = context.Background()
+	}
 	g.ctx, g.scheduler, g.limit, g.keepGoing, g.site = ctx, s, limit, keepGoing, s.Host().Locate(ctx)
+	g.links = g.site.Links()
 	g.begin(&g.first)
 }
 
@@ -201,6 +206,7 @@ func (r *round) fail(err error, stop bool) {
 
 	if stop && !wasStopped {
 		scope.Interrupt()
+		defer wait.Interrupt(scope) // for what the members have submitted
 		r.CancelQueued()
 	}
 }

@@ -41,20 +41,21 @@ func (s *slots) Grant(m *member) error {
 	return nil
 }
 
-// takeSlot gives m a slot if one is free, or the caller may block for one.
+// takeSlot gives m a slot if one is free, or the caller may block for one. It may
+// return ErrInside.
 func (m *member) takeSlot(ctx context.Context, block bool) error {
 	g := m.round.group
 	s, host := m.round.slots, g.scheduler.Host()
 	if m.hasSlot = s.line.Len() == 0 && s.take(); m.hasSlot || !block {
 		return nil
 	}
-	parker := host.Parkers.Get()
-	defer host.Parkers.Put(parker)
-	return s.line.Wait(s, m, parker, func() error {
+	caller := host.NewOutsider()
+	defer caller.Done()
+	return s.line.Wait(s, m, caller.Parker, func() error {
 		if m.round.stopped.Load() || host.Closed() {
 			return errs.ErrShutdown // which a failure replaces
 		}
-		return parker.ParkUntil(ctx, g.ctx, host.Closing())
+		return caller.ParkUntil(ctx, g.ctx, host.Closing())
 	})
 }
 

@@ -28,7 +28,9 @@ func (m *member) Run(ctx context.Context) error { return m.fn(ctx) }
 func (m *member) Ended(t *task.Task, o task.Outcome, err error) {
 	m.fn = nil
 	defer m.leaveSlot()
-	m.round.Ended(t, o, err)
+	if m.round.Ended(t, o, err); m.hasSlot && m.round.slots.line.Len() > 0 && t.Expired() != nil {
+		m.round.CancelQueued() // or the next held member would have to wait for a worker to skip it
+	}
 }
 
 // Ended and Run make a round the Body of members that have started without a task.
@@ -51,13 +53,18 @@ func (g *Group) Go(ctx context.Context, fn task.Func) error {
 
 func (r *round) add(ctx context.Context, fn task.Func) error {
 	g, s := r.group, r.group.scheduler
-	caller, err := s.Host().Locate(ctx).Caller, errs.FromContext(g.ctx)
+	at, err := s.Host().Locate(ctx), errs.FromContext(g.ctx)
+	caller, before := at.Caller, r.scope.Load()
 	var m *member
 	var scope *task.Task
-	before := r.scope.Load()
+	if err == nil && (at.Links() > 0 || g.links > 0) {
+		err = s.Host().CheckLinks(ctx, max(at.Links(), g.links))
+	}
 	if err == nil && g.limit > 0 {
 		m = r.newMember(fn)
-		err = m.takeSlot(ctx, caller == nil)
+		if err = m.takeSlot(ctx, caller == nil); err == errs.ErrInside {
+			caller, err = s.Host().Anonymous(), nil
+		}
 	}
 	if err == nil {
 		scope, err = r.enter(caller)
@@ -74,12 +81,12 @@ func (r *round) add(ctx context.Context, fn task.Func) error {
 
 	caller = cmp.Or(caller, scope.Parent()) // whoever waits for the group's maker must find the member
 	if m == nil {
-		if caller == nil && r.stage(ctx, fn, scope, scope != before) {
+		if caller == nil && at.Plain() && r.stage(ctx, fn, scope, scope != before) {
 			return nil
 		}
 		m = r.newMember(fn)
 	}
-	if m.task.BindMember(ctx, scope); g.limit > 0 && !m.hasSlot {
+	if m.task.BindMember(ctx, at, scope); g.limit > 0 && !m.hasSlot {
 		return m.hold(caller.Account())
 	}
 	m.list()
@@ -128,7 +135,7 @@ func (r *round) stage(ctx context.Context, fn task.Func, scope *task.Task, first
 // NewMember implements admit.Group.
 func (r *round) NewMember(ctx context.Context, fn task.Func, scope *task.Task) *task.Task {
 	m := r.newMember(fn)
-	m.task.BindMember(ctx, scope)
+	m.task.BindMember(ctx, task.Site{}, scope)
 	m.list()
 	return &m.task
 }
@@ -163,7 +170,7 @@ func (r *round) enter(caller *task.Task) (*task.Task, error) {
 		r.scope.Store(scope)
 		r.queued.clear()
 	} else if err == errs.ErrRetry {
-		g.site = task.Site{}
+		g.site = g.site.Outside()
 	}
 	return scope, err
 }

@@ -6,17 +6,30 @@
 package park
 
 import (
-	"cmp"
-	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
-
-	"github.com/magpie/magpie/internal/errs"
+	"time"
 )
 
 // A Parker lets one goroutine sleep until others wake it.
-type Parker struct{ token chan struct{} }
+type Parker struct {
+	token    chan struct{}
+	alarm    *time.Timer
+	alarmSet atomic.Bool
+}
+
+// SetAlarm has Unpark called within d. An alarm is never turned off, so a Parker
+// that is used over and over sets its timer only once in every d.
+func (p *Parker) SetAlarm(d time.Duration) {
+	switch {
+	case p.alarmSet.Load() || p.alarmSet.Swap(true):
+	case p.alarm != nil:
+		p.alarm.Reset(d)
+	default:
+		p.alarm = time.AfterFunc(d, func() { p.alarmSet.Store(false); p.Unpark() })
+	}
+}
 
 // Park sleeps until Unpark is called, or one of the channels, which may be nil,
 // is closed. It can return early, because of an Unpark that was meant for the
@@ -28,15 +41,6 @@ func (p *Parker) Park(a, b, c <-chan struct{}) {
 	case <-b:
 	case <-c:
 	}
-}
-
-// ParkUntil parks unless one of two contexts has ended, and then returns its error.
-func (p *Parker) ParkUntil(a, b context.Context, or <-chan struct{}) error {
-	err := cmp.Or(errs.FromContext(a), errs.FromContext(b))
-	if err == nil {
-		p.Park(a.Done(), b.Done(), or)
-	}
-	return err
 }
 
 // Unpark makes the current or the next Park return. It never blocks.

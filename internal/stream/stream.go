@@ -95,7 +95,7 @@ func (s *stream[In, Out]) deliver() bool {
 	if !it.task.Ready() {
 		err = wait.For(s.ctx, &it.task).Until(s.ctx)
 	}
-	if err == nil {
+	if err == nil && it.task.Result() != nil { // a success is yielded even after the end of the context
 		err = errs.FromContext(s.ctx)
 	}
 	if err != nil {
@@ -125,6 +125,6 @@ func (s *stream[In, Out]) abandon() {
 		s.inFlight--
 		tasks[s.inFlight] = &s.oldest.task
 	}
-	task.Each(tasks, (*task.Task).Interrupt)
+	task.Each(tasks, wait.Interrupt)
 	task.Each(tasks, func(t *task.Task) { wait.For(s.ctx, t).Join() })
 }

@@ -87,7 +87,7 @@ func (t *Task) claimUncounted(a *Account) bool {
 
 // Refuse makes a task that nobody else has seen ready with err.
 func (t *Task) Refuse(ctx context.Context, err error) {
-	t.bindValues(ctx)
+	t.bindValues(ctx, Site{})
 	t.work = err
 	t.state.Store(uint64(isClaimed | isEnded | isReady))
 }
@@ -97,6 +97,6 @@ func (t *Task) Refuse(ctx context.Context, err error) {
 func (t *Task) OpenScope(ctx context.Context, at Site, caller *Task, a *Account) error {
 	t.account = a
 	t.state.Store(uint64(isClaimed | isEnded | isCounted | oneSubtask))
-	t.bind(ctx, at.parent, generation/2)
+	t.bind(ctx, at, generation/2)
 	return t.Attach(caller, a)
 }

@@ -39,7 +39,7 @@ func crash(ctx context.Context, recovered any) {
 	}
 	o, err := t.host.crashOutcome(recovered)
 	defer t.end(o, err)
-	t.Report(err)
+	t.host.Report(t, err)
 }
 
 // crashOutcome returns the outcome of a call that did not return, given what
@@ -92,5 +92,8 @@ func callHook(hook func()) {
 	})
 }
 
-// Report hands an error to OnError, with t as the context.
-func (t *Task) Report(err error) { callHook(func() { t.host.hooks.OnError(t, err) }) }
+// Report hands an error to OnError.
+func (h *Host) Report(ctx context.Context, err error) { callHook(func() { h.hooks.OnError(ctx, err) }) }
+
+// Values returns a context with t's values, for a report before t has started.
+func (t *Task) Values() context.Context { return context.WithoutCancel(t.ctx) }

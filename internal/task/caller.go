@@ -1,65 +1,90 @@
 package task
 
-// This file answers the question that every call begins with, "who is calling?",
-// and gives a new task its place in the family accordingly.
+// This file answers the question that every call begins with: who is calling?
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/magpie/magpie/internal/errs"
 )
 
-// A Site is where a call comes from, as its context tells.
+// A Site is where a call comes from, as its context tells. The zero Site is that of
+// a context which derives from no task of any pool.
 type Site struct {
-	Caller *Task // the unfinished task that the context speaks for; nil outside
-	parent *Task // the same, unless Detach lies between
+	Caller *Task  // the unfinished task that the context speaks for; nil outside
+	parent *Task  // the same, unless Detach lies between
+	links  uint32 // see Links
+	linked bool   // the context derives from some task
 }
 
-// callerKey asks a context for the nearest task of a pool. The answer is a
-// *Task, a *detachedTask if Detach lies between, or nil.
+// callerKey asks a context for the nearest task of a pool. The answer is a *Task, a
+// *detachedTask if Detach lies between, noCaller if the context derives only from
+// tasks that do not count, and otherwise nil. With no host it asks for any task.
 type callerKey struct{ host *Host }
 
-type detachedTask Task
+type (
+	detachedTask Task
+	noCaller     struct{}
+)
 
+// speakFor answers a callerKey.
 func (t *Task) speakFor(key callerKey) any {
-	switch {
-	case key.host == t.host:
+	if key.host == t.host || key.host == nil {
 		return t
-	case key.host.Owner == nil, t.host.Owner == nil, t.origin == nil:
-		// A task of no pool is outside every pool, and work that outlives
-		// its caller does not speak for it.
-		return nil
 	}
-	return t.ctx.Value(key)
+	if f, ok := t.ctx.(*flattened); ok {
+		if caller := f.speakFor(key.host); caller != nil {
+			return caller
+		}
+	}
+	if !t.isolated() && key.host.Owner != nil {
+		if caller := t.ctx.Value(key); caller != nil {
+			return caller
+		}
+	}
+	return noCaller{}
 }
 
-// generation is the difference in depth between a task and its subtask. It
-// leaves room for the scope between a task and the members of its group.
-const generation = 2
-
-// realDepth is the depth from which a task's context is made real when it is
-// wrapped. Otherwise Err would pass through every wrapper up to the root.
-const realDepth = 16 * generation
+// taskIn returns the task in an answer to a callerKey, if there is one.
+func taskIn(answer any) (t *Task, detached bool) {
+	if d, ok := answer.(*detachedTask); ok {
+		return (*Task)(d), true
+	}
+	t, _ = answer.(*Task)
+	return t, false
+}
 
 // Locate returns the site of a call to h's pool. It is the only step of a
 // submission that calls the methods of ctx, so that the rest can hold locks.
 func (h *Host) Locate(ctx context.Context) Site {
-	var at Site
-	if t, ok := ctx.(*Task); ok && t.host == h {
-		at = Site{t, t}
-	} else {
-		switch t := ctx.Value(callerKey{h}).(type) {
-		case nil:
-			return at
-		case *Task:
-			if at = (Site{t, t}); t.depth > realDepth {
-				t.real()
-			}
-		case *detachedTask:
-			at.Caller = (*Task)(t)
+	if t, ok := ctx.(*Task); ok && t.host == h && !t.load().finished() {
+		return Site{t, t, t.links(), true}
+	}
+	if answer := ctx.Value(callerKey{h}); answer != nil {
+		return locateLinked(ctx, answer)
+	}
+	return Site{}
+}
+
+func locateLinked(ctx context.Context, answer any) Site {
+	nearest, _ := taskIn(ctx.Value(callerKey{}))
+	at := Site{linked: true}
+	if d, ok := ctx.(*detached); ok {
+		ctx = d.ctx
+	}
+	if nearest != nil {
+		if at.links = nearest.links(); Of(ctx) == nil {
+			at.links++
 		}
 	}
-	if at.Caller.load().finished() {
-		return Site{}
+	if t, detached := taskIn(answer); t != nil && !t.load().finished() {
+		if at.Caller = t; !detached {
+			if at.parent = t; t.depth > realDepth {
+				t.real()
+			}
+		}
 	}
 	return at
 }
@@ -67,71 +92,33 @@ func (h *Host) Locate(ctx context.Context) Site {
 // Parent returns the task whose subtasks are made at the site, or nil.
 func (at Site) Parent() *Task { return at.parent }
 
-// Bind gives t a context, and makes it a subtask if that context's site is inside.
-func (t *Task) Bind(ctx context.Context, at Site) { t.bind(ctx, at.parent, generation) }
+// Plain reports whether the context derives from no task. Only such a context may
+// be given to a Light.
+func (at Site) Plain() bool { return !at.linked }
 
-func (t *Task) bind(ctx context.Context, parent *Task, step uint32) {
-	if parent != nil && Of(ctx) == parent {
-		t.bindUnder(parent, parent.ctx, step)
-		return
+// Links returns how many tasks in the context's chain a layer of the user's keeps alive.
+func (at Site) Links() uint32 { return at.links }
+
+// Outside returns the site as it is once its caller has finished.
+func (at Site) Outside() Site { return Site{links: at.links, linked: at.linked} }
+
+var errTooManyLinks = fmt.Errorf("%w: %d tasks in a row were each submitted with a context derived from the one before, "+
+	"which keeps them all in memory; resubmit with the task's own context, or with Detach of it", errs.ErrTooDeep, MaxDepth)
+
+// CheckLinks refuses a submission that would make too long a chain of contexts. A
+// task that resubmits itself seldom looks at the result, so OnError is told too.
+func (h *Host) CheckLinks(ctx context.Context, links uint32) error {
+	if links <= MaxDepth {
+		return nil
 	}
-	t.ctx, t.origin, t.parent, t.root, t.depth = ctx, t, parent, t, step
-	if parent != nil {
-		t.root, t.depth = parent.root, parent.depth+step
-	} else if d, ok := ctx.(*detached); ok && t.host.owns(d.ctx) {
-		t.bindValues(ctx)
-		t.depth = step
-	}
-}
-
-// BindMember makes t a subtask of a scope that has adopted it, with the scope's
-// cancellation and the values of ctx.
-func (t *Task) BindMember(ctx context.Context, scope *Task) {
-	if t.host.owns(ctx) {
-		ctx = Of(ctx).ctx
-	}
-	t.bindUnder(scope, ctx, generation/2)
-}
-
-func (t *Task) bindUnder(parent *Task, values context.Context, step uint32) {
-	t.ctx, t.origin, t.parent, t.root, t.depth = values, parent.origin, parent, parent.root, parent.depth+step
-}
-
-// bindValues makes t a root with the values of ctx and nothing else.
-func (t *Task) bindValues(ctx context.Context) {
-	t.ctx, t.origin, t.parent, t.root, t.depth = valuesOf(ctx), nil, nil, t, generation
-}
-
-// TooDeep reports whether t has more than that many generations above it.
-func (t *Task) TooDeep(generations uint32) bool { return t.depth > (generations+1)*generation }
-
-// owns reports whether ctx is itself a task of h.
-func (h *Host) owns(ctx context.Context) bool {
-	t := Of(ctx)
-	return t != nil && t.host == h
-}
-
-// valuesOf strips from ctx the layers that add no values, so that tasks which
-// start one another for ever do not keep their forerunners alive.
-func valuesOf(ctx context.Context) context.Context {
-	for {
-		switch layer := ctx.(type) {
-		case *Task:
-			ctx = layer.ctx
-		case *Light:
-			ctx = layer.ctx
-		case *detached:
-			ctx = layer.ctx
-		default:
-			return ctx
-		}
-	}
+	h.Report(ctx, errTooManyLinks)
+	return errTooManyLinks
 }
 
 // Detach returns a context that never ends, and that speaks for the same task as
 // ctx without making subtasks of it.
 func Detach(ctx context.Context) context.Context {
-	if _, ok := ctx.(*detached); ok {
+	if IsDetached(ctx) {
 		return ctx
 	}
 	return &detached{ctx}
@@ -155,4 +142,10 @@ func (d *detached) Value(key any) any {
 		}
 	}
 	return value
+}
+
+// IsDetached reports whether ctx is itself the result of Detach.
+func IsDetached(ctx context.Context) bool {
+	_, ok := ctx.(*detached)
+	return ok
 }

@@ -2,8 +2,6 @@ package task
 
 import (
 	"context"
-
-	"github.com/magpie/magpie/internal/errs"
 )
 
 // A canceller ends something that an abort cannot find in a queue, such as the
@@ -57,5 +55,5 @@ func (a *Account) CancelAll() {
 		all = append(all, c)
 	}
 	a.mu.Unlock()
-	Each(all, func(c *canceller) { c.cancel(errs.ErrShutdown) })
+	Each(all, func(c *canceller) { c.cancel(causeShutdown) })
 }

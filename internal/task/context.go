@@ -23,12 +23,20 @@ import (
 	"github.com/magpie/magpie/internal/racy"
 )
 
-var errFinished = errors.New("magpie: task finished")
+// The causes with which a pool ends a context. They match context.Canceled because
+// some libraries, net/http among them, return a bare cause.
+var (
+	causeInterrupted = errs.Both(context.Canceled, errs.ErrInterrupted)
+	causeShutdown    = errs.Both(context.Canceled, errs.ErrShutdown)
+	causeFinished    = errs.Both(context.Canceled, errors.New(
+		"magpie: task finished; read a response body before returning, or use Detach for what must outlive the task"))
+)
 
 // The real contexts of tasks that had ended before anyone asked.
 var (
-	finishedContext    = endedContext(errFinished)
-	interruptedContext = endedContext(errs.ErrInterrupted)
+	interruptedContext = endedContext(causeInterrupted)
+	shutdownContext    = endedContext(causeShutdown)
+	finishedContext    = endedContext(causeFinished)
 )
 
 func endedContext(cause error) context.Context {
@@ -121,7 +129,7 @@ func (r *realContext) end(cause error) {
 // real returns t's real context, which it makes on first use.
 func (t *Task) real() context.Context {
 	if !t.is(isReal) {
-		t.makeReal()
+		t.makeReal(finishedContext)
 	}
 	return t.extra.Load().real.ctx
 }
@@ -130,13 +138,13 @@ func (t *Task) real() context.Context {
 // interrupts or finishes t either sees the flag and ends the context, or makes
 // makeReal choose one that has ended. The source may be a user's type, so nothing
 // that can call its methods happens under the lock.
-func (t *Task) makeReal() {
+func (t *Task) makeReal(ifFinished context.Context) {
 	live := func(s state) bool { return s&isInterrupted == 0 && !s.finished() }
 	var ctx context.Context
 	var cancel context.CancelCauseFunc
 	if live(t.load()) {
 		if ctx, cancel = context.WithCancelCause(t.Source()); t.host.Aborted() {
-			cancel(errs.ErrShutdown)
+			cancel(causeShutdown)
 		}
 	}
 	racy.Point()
@@ -150,7 +158,7 @@ func (t *Task) makeReal() {
 		}
 		if used = t.addUnless(func(s state) bool { return !live(s) }, isReal); !used {
 			r.unlist()
-			if *r = (realContext{ctx: finishedContext}); t.is(isInterrupted) {
+			if *r = (realContext{ctx: ifFinished}); t.is(isInterrupted) {
 				r.ctx = interruptedContext
 			}
 			t.add(isReal)
@@ -158,7 +166,7 @@ func (t *Task) makeReal() {
 	}
 	x.mu.Unlock()
 	if cancel != nil && (!used || t.host.Aborted()) {
-		cancel(errs.ErrShutdown)
+		cancel(causeShutdown)
 	}
 }
 
@@ -172,10 +180,13 @@ func (t *Task) keepCause() {
 
 // closeContext ends the context of a task that has finished in state s.
 func (t *Task) closeContext(s state) {
-	cause := errFinished
+	cause := causeFinished
 	if s&isInterrupted != 0 {
-		cause = errs.ErrInterrupted // the interrupter may not have got that far
+		cause = causeInterrupted // the interrupter may not have got that far
 		t.tree().interrupted.Add(-1)
+	} else if t.host.Aborted() && s.outcome() <= Exited { // perhaps while t waited for its subtasks
+		cause = causeShutdown
+		t.makeReal(shutdownContext)
 	}
 	if s&isReal != 0 {
 		r := &t.extra.Load().real

@@ -31,15 +31,17 @@ type Host struct {
 	Owner   any // the pool
 	Parkers *park.Cache
 
-	hooks           Hooks
-	mark            mark
-	created         time.Time
-	closing         chan struct{}
-	closed, aborted atomic.Bool
-	_               park.Pad
+	hooks                    Hooks
+	mark                     mark
+	created                  time.Time
+	closing                  chan struct{}
+	closed, aborted, stopped atomic.Bool
+	_                        park.Pad
 
-	anonymous Task // see Anonymous
-	discarded atomic.Int64
+	anonymous    Task // see Anonymous
+	discarded    atomic.Int64
+	_            park.Pad
+	promptChecks atomic.Int32 // see Outsider
 }
 
 // Init prepares the host of a pool. Tasks that run in no seat use the common
@@ -47,7 +49,7 @@ type Host struct {
 func (h *Host) Init(owner any, common *Account, hooks Hooks) {
 	h.Owner, h.hooks, h.mark = owner, hooks, noPool
 	h.anonymous.host, h.anonymous.account, h.anonymous.work = h, common, quiet{}
-	h.anonymous.bindValues(context.Background())
+	h.anonymous.bindValues(context.Background(), Site{})
 	if owner != nil {
 		h.Parkers, h.mark, h.created, h.closing = new(park.Cache), newMark(), time.Now(), make(chan struct{})
 	}
@@ -74,7 +76,7 @@ func (h *Host) Close() {
 func (h *Host) Abort() { h.aborted.Store(true) }
 
 // Stop is called once, when no task is or will be left.
-func (h *Host) Stop() { h.mark.free() }
+func (h *Host) Stop() { h.stopped.Store(true); h.mark.free() }
 
 func (h *Host) Closed() bool             { return h.closed.Load() }
 func (h *Host) Closing() <-chan struct{} { return h.closing }

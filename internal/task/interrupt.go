@@ -2,13 +2,10 @@ package task
 
 import (
 	"cmp"
+	"context"
 
-	"github.com/magpie/magpie/internal/errs"
 	"github.com/magpie/magpie/internal/racy"
 )
-
-// errNeverStarted is the outcome of a task that was interrupted in its queue.
-var errNeverStarted = errs.FromContext(interruptedContext)
 
 // Cancel skips t if it has not been claimed, and reports whether it did.
 func (t *Task) Cancel() bool {
@@ -16,7 +13,7 @@ func (t *Task) Cancel() bool {
 	if !t.Claim(a) {
 		return false
 	}
-	t.Skip(a, Canceled, cmp.Or(t.Expired(), errNeverStarted))
+	t.Skip(a, Canceled, cmp.Or(t.Expired(), causeInterrupted))
 	return true
 }
 
@@ -37,6 +34,24 @@ func (t *Task) Interrupt() {
 	}
 	racy.Point()
 	if s := t.load(); s&isInterrupted != 0 && s&isReal != 0 {
-		t.extra.Load().real.end(errs.ErrInterrupted)
+		t.extra.Load().real.end(causeInterrupted)
+	}
+}
+
+// Origin returns the user's context whose end is also t's. Only an Interrupt above
+// t, or an abort, ends t's source without it.
+func (t *Task) Origin() context.Context {
+	if t.origin == nil || t.host.Owner == nil { // a task of no pool is never queued
+		return context.Background()
+	}
+	return t.origin.ctx
+}
+
+// OnExpiry has f called, on a goroutine of its own, if t's origin ends before t is
+// ready. Only the first call for a task counts.
+func (t *Task) OnExpiry(f func(*Task)) {
+	if origin := t.Origin(); !t.Ready() && !ensure(&t.extra).expires.Swap(true) && origin.Done() != nil {
+		stop := context.AfterFunc(origin, func() { f(t) })
+		t.OnReady(func() { stop() })
 	}
 }

@@ -47,7 +47,7 @@ func (ls *Lights) next(n int) *Light {
 // Outliving returns the context for an entry from a ring; see NewOutliving.
 func (ls *Lights) Outliving(ctx context.Context, a *Account, n int) *Light {
 	l := ls.next(n)
-	l.ctx, l.account = valuesOf(ctx), a
+	l.ctx, l.account = ctx, a
 	return l
 }
 
@@ -120,9 +120,9 @@ func (l *Light) needTask() *Task {
 		return t
 	}
 	a := l.account
-	t := a.host.NewOutliving(l.ctx, nil) // it has started, so it needs no function
+	t := a.host.NewOutliving(l.ctx, Site{}, nil) // it has started, so it needs no function
 	if l.isMember() {
-		t.BindMember(l.ctx, l.scope)
+		t.BindMember(l.ctx, Site{}, l.scope)
 	} else if l.scope != nil {
 		t.Bind(l.ctx, Site{})
 	}

@@ -77,7 +77,7 @@ func (t *Task) OnReady(callback func()) {
 func (t *Task) callBack(callback func()) {
 	guard(callback, func(recovered any) {
 		_, err := t.host.crashOutcome(recovered)
-		t.Report(err)
+		t.host.Report(t, err)
 	})
 }
 

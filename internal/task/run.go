@@ -119,7 +119,7 @@ func (fn Func) Run(ctx context.Context) error { return fn(ctx) }
 // Ended reports t's error, unless that was done when it crashed or it was discarded.
 func (Func) Ended(t *Task, o Outcome, err error) {
 	if o == Failed || o == Evicted {
-		t.Report(err)
+		t.host.Report(t, err)
 	}
 }
 
@@ -129,8 +129,8 @@ type quiet struct{ Func }
 func (quiet) Ended(*Task, Outcome, error) {}
 
 // NewOutliving returns a bound task for fn, with the values of ctx and nothing else.
-func (h *Host) NewOutliving(ctx context.Context, fn Func) *Task {
+func (h *Host) NewOutliving(ctx context.Context, at Site, fn Func) *Task {
 	t := &Task{host: h, work: fn}
-	t.bindValues(ctx)
+	t.bindValues(ctx, at)
 	return t
 }

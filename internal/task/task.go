@@ -44,6 +44,7 @@ type Task struct {
 	origin *Task           // the task whose ctx is the source of cancellation; may be nil
 	ctx    context.Context // the source of values
 	depth  uint32          // see generation
+	traits uint32          // see isolates
 
 	unwatchedIn atomic.Uint32               // see AlertWatchers
 	sleeper     atomic.Pointer[park.Parker] // see Sleep
@@ -70,6 +71,7 @@ type extra struct {
 	callbacks []func()      // guarded by mu
 	real      realContext   // guarded by mu until the state says isReal
 
+	expires   atomic.Bool // see OnExpiry
 	borrowers atomic.Pointer[gate.Line[*Task]]
 	tree      atomic.Pointer[tree] // only on a root
 }

@@ -21,7 +21,7 @@ func newHost(t *testing.T) (*Host, *Account) {
 
 // run runs fn as a root, and returns its task.
 func run(t *testing.T, a *Account, fn func(*Task)) *Task {
-	task := a.host.NewOutliving(t.Context(), func(ctx context.Context) error { fn(Of(ctx)); return nil })
+	task := a.host.NewOutliving(t.Context(), Site{}, func(ctx context.Context) error { fn(Of(ctx)); return nil })
 	require.NoError(t, task.Attach(nil, a))
 	require.True(t, task.ClaimUnqueued(a))
 	task.Start(a)
@@ -34,7 +34,7 @@ func TestBorrowedContextCannotSlipPastShutdown(t *testing.T) {
 	var at Site
 	finished := run(t, a, func(t *Task) { at = h.Locate(t) })
 	h.Close()
-	late := h.NewOutliving(t.Context(), nil)
+	late := h.NewOutliving(t.Context(), Site{}, nil)
 	assert.Equal(t, errs.ErrRetry, late.Attach(finished, a))
 	assert.Equal(t, errs.ErrShutdown, late.Attach(nil, a))
 	late.Bind(finished, at)
@@ -57,7 +57,7 @@ func TestWithdrawRecordsARefusalBeforeTheScopeFinishes(t *testing.T) {
 	scope.Init(h, nil)
 	require.NoError(t, scope.OpenScope(t.Context(), Site{}, nil, a))
 	member.Init(h, nil)
-	member.BindMember(t.Context(), scope)
+	member.BindMember(t.Context(), Site{}, scope)
 	assert.True(t, member.Withdraw(func() { assert.False(t, scope.Ready()) }))
 	assert.True(t, scope.Ready())
 }

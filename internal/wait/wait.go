@@ -23,8 +23,8 @@ type Pool interface {
 	Prompt() bool
 	// ClaimNewest claims the newest task in the deque of a's seat, if kin includes it.
 	ClaimNewest(a *task.Account, kin *task.Lineage) *task.Task
-	// Search returns some queued tasks that kin includes, if any deque has one.
-	Search(a *task.Account, kin *task.Lineage) []*task.Task
+	// Search returns queued tasks that kin includes: all of them, or some if there are any.
+	Search(a *task.Account, kin *task.Lineage, all bool) []*task.Task
 }
 
 // Members are the subtasks of a scope, which need not be in any deque.
@@ -49,7 +49,7 @@ func For(ctx context.Context, t *task.Task) Wait {
 func (w Wait) Until(ctx context.Context) error {
 	t := w.Task
 	if w.Caller == nil {
-		return w.block(ctx)
+		return w.block(ctx, true)
 	}
 	// Most inside waits are for a task that is still queued, and need no helper.
 	if !t.Claimed() && (t.EndsWith(ctx) || ctx.Err() == nil) {
@@ -69,7 +69,7 @@ func (w Wait) Until(ctx context.Context) error {
 // stack, so it is for tasks that will not start, or that stand for plain calls.
 func (w Wait) Join() {
 	if w.Caller == nil || w.help(context.Background(), false) != nil {
-		_ = w.block(context.Background())
+		_ = w.block(context.Background(), false)
 	}
 }
 
@@ -81,8 +81,8 @@ func (w Wait) Spin() {
 	}
 }
 
-// block waits without helping.
-func (w Wait) block(ctx context.Context) error {
+// block waits without helping, unless the caller turns out to be one of the pool's tasks.
+func (w Wait) block(ctx context.Context, limited bool) error {
 	t := w.Task
 	if pool, ok := t.Host().Owner.(Pool); ok && !t.Ready() && pool.Prompt() {
 		w.Spin()
@@ -90,20 +90,20 @@ func (w Wait) block(ctx context.Context) error {
 	if t.Ready() {
 		return nil
 	}
-	parker := t.Host().Parkers.Get()
-	defer t.Host().Parkers.Put(parker)
-	var expiry <-chan struct{}
-	if w.Members != nil {
-		expiry = t.Source().Done()
-	}
+	caller, expiry := t.Host().NewOutsider(), expiry{origin: t.Origin()}
+	defer caller.Done()
 	for !t.Ready() {
+		if expiry.check(w) {
+			continue
+		}
 		if err := errs.FromContext(ctx); err != nil {
 			return err
 		}
-		if t.Sleep(parker, ctx.Done(), expiry); expiry != nil && t.Source().Err() != nil {
-			expiry = nil
-			w.Members.CancelQueued()
+		if !caller.MayPark() {
+			w.Caller = t.Host().Anonymous()
+			return w.help(ctx, limited)
 		}
+		expiry.sleep(ctx, t, caller.Parker)
 	}
 	return nil
 }
@@ -115,11 +115,12 @@ type helper struct {
 	found   []*task.Task // by the last search, and not yet tried
 	parker  *park.Parker
 	watcher task.Watcher
+	expiry  expiry
 }
 
 // help runs the task, or its queued descendants, until it is ready.
 func (w Wait) help(ctx context.Context, limited bool) error {
-	t, h := w.Task, &helper{Wait: w, kin: task.LineageOf(w.Task)}
+	t, h := w.Task, &helper{Wait: w, kin: task.LineageOf(w.Task), expiry: expiry{origin: w.Task.Origin()}}
 	if h.kin.Includes(w.Caller) {
 		return errs.ErrDeadlock
 	}
@@ -178,8 +179,11 @@ func (h *helper) runOne(ctx context.Context, limited bool) (bool, error) {
 var errOver = errors.New("the wait is over")
 
 func (h *helper) awaitLoan(ctx context.Context) (task.Loan, bool) {
+	if h.expiry.check(h.Wait) {
+		return task.Loan{}, false
+	}
 	loan, err := h.Caller.AwaitLoan(h.parker, func() error {
-		if h.Task.Sleep(h.parker, ctx.Done(), nil); h.Task.Ready() || ctx.Err() != nil {
+		if h.expiry.sleep(ctx, h.Task, h.parker); h.Task.Ready() || ctx.Err() != nil || h.expiry.due() {
 			return errOver
 		}
 		return nil
@@ -203,7 +207,7 @@ func (h *helper) claim(a *task.Account) *task.Task {
 	}
 	for {
 		if len(h.found) == 0 {
-			if h.found = pool.Search(a, &h.kin); len(h.found) == 0 {
+			if h.found = pool.Search(a, &h.kin, false); len(h.found) == 0 {
 				return nil
 			}
 		}

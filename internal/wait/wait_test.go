@@ -14,10 +14,10 @@ import (
 // A lateMember shows only once a watch is armed, as if it had been queued just before.
 type lateMember struct{ scope, member *task.Task }
 
-func (*lateMember) Prompt() bool                                        { return false }
-func (*lateMember) CancelQueued()                                       {}
-func (*lateMember) ClaimNewest(*task.Account, *task.Lineage) *task.Task { return nil }
-func (*lateMember) Search(*task.Account, *task.Lineage) []*task.Task    { return nil }
+func (*lateMember) Prompt() bool                                           { return false }
+func (*lateMember) CancelQueued()                                          {}
+func (*lateMember) ClaimNewest(*task.Account, *task.Lineage) *task.Task    { return nil }
+func (*lateMember) Search(*task.Account, *task.Lineage, bool) []*task.Task { return nil }
 
 func (l *lateMember) ClaimQueued(a *task.Account) *task.Task {
 	if l.scope.Watched() && l.member.Claim(a) {
@@ -33,8 +33,8 @@ func TestWaiterLooksAgainBeforeItSleeps(t *testing.T) {
 		h.Init(late, a, task.Hooks{})
 		late.scope.Init(h, nil)
 		require.NoError(t, late.scope.OpenScope(t.Context(), task.Site{}, nil, a))
-		late.member = h.NewOutliving(t.Context(), func(context.Context) error { return nil })
-		late.member.BindMember(t.Context(), late.scope)
+		late.member = h.NewOutliving(t.Context(), task.Site{}, func(context.Context) error { return nil })
+		late.member.BindMember(t.Context(), task.Site{}, late.scope)
 		assert.NoError(t, Wait{Task: late.scope, Caller: h.Anonymous(), Members: late}.Until(t.Context()))
 	})
 }
