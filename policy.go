@@ -3,6 +3,7 @@ package magpie
 import (
 	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/task"
 )
 
 // A FullPolicy says what becomes of an outside task that finds the queue full.
@@ -33,14 +34,11 @@ func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse 
 			err = refuse(err)
 		}
 	}()
-	if policy == Block {
-		l.Spin(8)
-	} else {
-		l.Spin(64)
-	}
 	// Every policy has the room that free seats and dead entries make. A submitter
-	// that blocks can leave the free seats to their workers.
-	if full := p.makeRoom(l, e, policy != Block || e.Ctx.Err() != nil); full != ErrQueueFull {
+	// that can block may leave the free seats to their workers.
+	canBlock := policy == Block && e.Ctx.Err() == nil
+	l.Spin(canBlock)
+	if full := p.makeRoom(l, e, !canBlock); full != ErrQueueFull {
 		return full
 	}
 	switch policy {
@@ -50,7 +48,8 @@ func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse 
 		}
 		return p.admitInside(e.NeedTask(&p.host), p.host.Anonymous())
 	case DropOldest:
-		for l.ClearHead(true) {
+		for {
+			l.EvictOldest(func(*task.Task) bool { return true })
 			if full := l.Push(e); full != ErrQueueFull {
 				return full
 			}
@@ -72,7 +71,7 @@ func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse 
 // run or, with useSeats, handing tasks to seats that no worker has reached yet.
 func (p *Pool) makeRoom(l *admit.Lane, e admit.Entry, useSeats bool) error {
 	for {
-		moved := l.ClearHead(false) || useSeats && p.fillSeat()
+		moved := l.ClearDead() || useSeats && p.fillSeat()
 		if err := l.Push(e); err != ErrQueueFull || !moved {
 			return err
 		}

@@ -8,8 +8,8 @@ import (
 	"github.com/magpie/magpie/internal/wait"
 )
 
-// A scheduler is a Pool as a group.Scheduler, which is all that groups, loops,
-// streams and recursion see of it. The separate type keeps these methods out of the API.
+// A scheduler is a Pool as the layers below see it: a group.Scheduler and a
+// wait.Pool. The separate type keeps these methods out of the API.
 type scheduler Pool
 
 var _ wait.Pool = (*scheduler)(nil)

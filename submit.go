@@ -41,7 +41,7 @@ func (p *Pool) spawn(ctx context.Context, fn task.Func, opts []Option, m mode) (
 	if !p.isPlain(ctx, fn == nil, opts) {
 		priority, err = p.checkSubmission(ctx, fn == nil, opts)
 	}
-	for retry := err == nil; retry; retry = err != nil && err == errs.ErrRetry {
+	for retry := err == nil; retry; retry = err != nil && err == errs.ErrRetry { // the test for nil is much the quicker
 		e, at := admit.Entry{Ctx: ctx, Fn: fn}, p.host.Locate(ctx)
 		if !at.Plain() || p.host.Timed() {
 			if err = p.host.CheckLinks(ctx, at.Links()); err != nil {
@@ -88,7 +88,7 @@ func (p *Pool) admit(e admit.Entry, caller *task.Task, priority Priority, m mode
 	if caller != nil {
 		return p.admitInside(e.Task, caller)
 	}
-	lane := p.queue.Lane(admit.Normal - int(priority))
+	lane := p.queue.Lane(admit.Normal - int(priority)) // lanes count from the highest
 	if err := lane.Push(e); err == nil || err != ErrQueueFull {
 		return err
 	}

@@ -120,16 +120,16 @@ func (w *worker) search(streaming bool) admit.Entry {
 // sit takes a seat and a task for it, or neither.
 func (w *worker) sit() (e admit.Entry) {
 	p := w.pool
-	if s := w.TakeHanded(); s != nil {
-		w.local = s.Owner.(*local)
-		e, w.local.handed = w.local.handed, e
-		return e
-	}
-	if !p.hasWork() {
+	if !p.hasWork() && !p.seats.AnyHanded() {
 		return e
 	}
 	p.seating.Lock()
 	defer p.seating.Unlock()
+	if s := w.TakeHanded(); s != nil { // before any other, since nobody else will be woken for it
+		w.local = s.Owner.(*local)
+		e, w.local.handed = w.local.handed, e
+		return e
+	}
 	if l := p.takeSeat(); l != nil {
 		if e = l.find(w.turns, false); e.None() {
 			p.leave(l)
@@ -141,8 +141,8 @@ func (w *worker) sit() (e admit.Entry) {
 }
 
 // fillSeat does for a worker that has not woken yet what sit would, so that a free
-// seat counts as room in the queue. If it returns false, every seat has had a task
-// out of the queues: the lock excludes a worker that is half-way through sit.
+// seat counts as room in the queue. It returns false only if every seat has had a
+// task out of the queues: the lock excludes a worker that is half-way through sit.
 func (p *Pool) fillSeat() bool {
 	p.seating.Lock()
 	defer p.seating.Unlock()

@@ -37,8 +37,9 @@ func (l *Lane) Push(e Entry) error {
 // Spin lets a full lane that is draining fast get half empty. A producer that
 // refills each place as it is freed fights the consumer for every cache line, and
 // one that sleeps for it costs the consumer a wake-up. If the lane is draining
-// slowly, the next few submitters do not try.
-func (l *Lane) Spin(skips int32) {
+// slowly, the next submitters do not try: a few if they would otherwise block,
+// which is dear, and many if not.
+func (l *Lane) Spin(wouldBlock bool) {
 	const looks, pause, fast = 24, 20, 4 // fast is places freed in a pause
 	if l.skipSpins.Load() > 0 {
 		l.skipSpins.Add(-1)
@@ -49,7 +50,9 @@ func (l *Lane) Spin(skips int32) {
 		before := popped
 		park.Pause(pause)
 		if pushed, popped = l.ring.Counts(); popped-before < fast {
-			l.skipSpins.Store(skips)
+			if l.skipSpins.Store(64); wouldBlock {
+				l.skipSpins.Store(8)
+			}
 			return
 		}
 	}
@@ -81,33 +84,34 @@ func (l *Lane) Await(e Entry) error {
 	return l.line.Wait((*room)(l), e, caller.Parker, func() error { return caller.ParkUntil(e.Ctx, source, nil) })
 }
 
-// ClearHead removes the oldest entry if it will never run or, with evict, even if
-// it would. It reports whether there may now be room.
-func (l *Lane) ClearHead(evict bool) bool {
+// ClearDead removes the oldest entry if it will never run. It reports whether there
+// may now be room.
+func (l *Lane) ClearDead() bool {
 	l.line.Admit((*room)(l))
+	return l.EvictOldest(func(t *task.Task) bool { return t != nil && (t.Claimed() || t.Expired() != nil) })
+}
+
+// EvictOldest drops the oldest entry if evict returns true for its task, which is nil
+// if it has none yet. It reports whether there may now be room.
+func (l *Lane) EvictOldest(evict func(*task.Task) bool) bool {
 	t, pos, ok := l.ring.Peek()
-	if !ok { // the lane has drained, or its oldest entry is still being written
-		pushed, popped := l.ring.Counts()
-		for stall := park.Stall(0); evict && pushed != popped && !l.hasWork(); pushed, popped = l.ring.Counts() {
-			stall.Wait()
+	for stall := park.Stall(0); !ok; t, pos, ok = l.ring.Peek() {
+		if pushed, popped := l.ring.Counts(); pushed == popped {
+			return true
 		}
-		return evict || pushed == popped
+		stall.Wait() // the oldest entry is still being written
 	}
-	var expired error
-	if t != nil {
-		expired = t.Expired()
-		evict = evict || expired != nil || t.Claimed()
-	}
-	if !evict {
+	if !evict(t) {
 		return false
 	}
 	host := l.queue.config.Host
-	switch e := l.claim(l.ring.PopAt(pos), host.Common()); {
-	case e.None():
-	case expired != nil:
-		t.Skip(host.Common(), task.Canceled, expired)
-	default:
-		e.NeedTask(host).Skip(host.Common(), task.Evicted, errs.ErrDropped)
+	if e := l.claim(l.ring.PopAt(pos), host.Common()); !e.None() {
+		t = e.NeedTask(host)
+		if expired := t.Expired(); expired != nil {
+			t.Skip(host.Common(), task.Canceled, expired)
+		} else {
+			t.Skip(host.Common(), task.Evicted, errs.ErrDropped)
+		}
 	}
 	return true
 }

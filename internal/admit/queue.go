@@ -143,7 +143,7 @@ func (q *Queue) Take(a *task.Account) Entry {
 	if q.prioritized.Load() && q.mixed() {
 		return q.takeInTurn(a)
 	}
-	for l := &q.normal; ; {
+	for l := &q.normal; ; { // Lane.take, with no call for an entry that has no task and lets nobody in
 		if e := l.ring.Pop(); e.Task == nil && l.line.Len() == 0 || e.None() || !l.claim(e, a).None() {
 			return e
 		}

@@ -18,9 +18,9 @@ var (
 	ErrDeadlock    = errors.New("magpie: task would wait for itself")
 	ErrTooDeep     = errors.New("magpie: tasks nested too deeply")
 
-	// ErrRetry tells a submitter to begin again, because the task that it
-	// spoke for has just finished. It never reaches users.
-	ErrRetry = errors.New("magpie: caller has finished")
+	// ErrRetry tells a submitter to begin again, because the task or the round
+	// of a group that it meant to join has just ended. It never reaches users.
+	ErrRetry = errors.New("magpie: try again")
 
 	// ErrInside tells an outside caller, in place of sleeping, that it is running
 	// one of the pool's tasks and must go on as an inside one. It never reaches users.

@@ -43,15 +43,15 @@ type request[T any] struct {
 // itself unless that is zero.
 func (l *Line[T]) Len() int { return int(l.length.Load()) }
 
-// Hold puts a request in line without waiting for it to be granted.
-func (l *Line[T]) Hold(permits Permits[T], value T) { l.join(permits, &request[T]{value: value}) }
+// Join puts a request in line without waiting for it to be granted.
+func (l *Line[T]) Join(permits Permits[T], value T) { l.add(permits, &request[T]{value: value}) }
 
 // Wait puts a request in line and returns the answer of Grant. Until then it
 // calls sleep, which must park on parker. If sleep returns an error, the request
 // leaves the line with that error, unless it has just been answered.
 func (l *Line[T]) Wait(permits Permits[T], value T, parker *park.Parker, sleep func() error) error {
 	r := &request[T]{value: value, parker: parker}
-	for place := l.join(permits, r); !r.answered.Load(); {
+	for place := l.add(permits, r); !r.answered.Load(); {
 		if err := sleep(); err != nil {
 			l.mu.Lock()
 			if !r.answered.Load() {
@@ -63,7 +63,7 @@ func (l *Line[T]) Wait(permits Permits[T], value T, parker *park.Parker, sleep f
 	return r.answer
 }
 
-func (l *Line[T]) join(permits Permits[T], r *request[T]) *list.Element {
+func (l *Line[T]) add(permits Permits[T], r *request[T]) *list.Element {
 	racy.Point()
 	l.mu.Lock()
 	place := l.requests.PushBack(r)
@@ -90,7 +90,7 @@ func (l *Line[T]) Admit(permits Permits[T]) {
 	}
 }
 
-// Clear empties the line. Wait returns err, and Clear the values given to Hold.
+// Clear empties the line. Wait returns err, and Clear the values given to Join.
 func (l *Line[T]) Clear(err error) (held []T) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

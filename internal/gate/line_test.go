@@ -47,7 +47,7 @@ func TestHeldRequestsAreGrantedInOrderOrCleared(t *testing.T) {
 	var l Line[int]
 	c := new(counter)
 	for n := range 4 {
-		l.Hold(c, n)
+		l.Join(c, n)
 	}
 	c.free = 2
 	l.Admit(c)

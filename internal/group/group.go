@@ -20,7 +20,8 @@ import (
 	"github.com/magpie/magpie/internal/wait"
 )
 
-// A Scheduler is all that groups, loops, streams and recursion see of a pool.
+// A Scheduler is what groups, loops, streams and recursion see of a pool, apart from
+// what package wait sees for them.
 type Scheduler interface {
 	Host() *task.Host
 	// Parallelism returns how many tasks the pool may come to execute at once.
@@ -218,7 +219,7 @@ func (r *round) unstage() {
 }
 
 // RunQueued runs a member that has not started, if there is one, on top of the
-// member that calls it.
+// member that calls it. Like Fail, it is for a group that is waited for only once.
 func (g *Group) RunQueued(caller *task.Task) {
 	if t := g.first.ClaimQueued(caller.Account()); t != nil {
 		caller.Share().Run(t)

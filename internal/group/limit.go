@@ -59,8 +59,8 @@ func (m *member) takeSlot(ctx context.Context, block bool) error {
 	})
 }
 
-// hold accepts a member that has entered without a slot, and puts it in line.
-func (m *member) hold(a *task.Account) error {
+// backlog accepts a member that has entered without a slot, and puts it in line.
+func (m *member) backlog(a *task.Account) error {
 	r, scope, scheduler := m.round, m.task.Parent(), m.round.group.scheduler
 	if r.slots.exposed.Swap(scope) != scope {
 		scope.OnAbort(r.CancelQueued)
@@ -69,7 +69,7 @@ func (m *member) hold(a *task.Account) error {
 		return m.withdraw(err)
 	}
 	m.heldFor = a
-	if r.slots.line.Hold(r.slots, m); r.stopped.Load() || scheduler.Host().Aborted() { // since m entered
+	if r.slots.line.Join(r.slots, m); r.stopped.Load() || scheduler.Host().Aborted() { // since m entered
 		r.CancelQueued()
 	}
 	return nil

@@ -45,7 +45,7 @@ func (*round) Run(context.Context) error { panic("magpie: a scope has no functio
 // Go adds a member.
 func (g *Group) Go(ctx context.Context, fn task.Func) error {
 	for {
-		if err := g.current().add(ctx, fn); err == nil || err != errs.ErrRetry {
+		if err := g.current().add(ctx, fn); err == nil || err != errs.ErrRetry { // the test for nil is much the quicker
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func (r *round) add(ctx context.Context, fn task.Func) error {
 		m = r.newMember(fn)
 	}
 	if m.task.BindMember(ctx, at, scope); g.limit > 0 && !m.hasSlot {
-		return m.hold(caller.Account())
+		return m.backlog(caller.Account())
 	}
 	m.list()
 	switch err := s.Offer(&m.task, caller); {
@@ -191,7 +191,7 @@ func (m *member) overflow(ctx context.Context) error {
 	g.mu.Lock()
 	m.unblock = nil
 	g.mu.Unlock()
-	if err == nil && m.task.Expired() != nil { // CancelQueued may have passed it by
+	if err == nil && (m.round.stopped.Load() || m.task.Expired() != nil) { // CancelQueued may have passed it by
 		m.task.Cancel()
 	}
 	return err

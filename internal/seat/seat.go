@@ -122,8 +122,8 @@ func (s *Set) Peek() *Seat {
 	return s.peek()
 }
 
-// peek drops taken seats from the end of the list until it finds a free one. The
-// caller holds the lock, as it does for every unexported method of Set.
+// peek drops taken seats from the end of the list until it finds a free one. Like
+// take, list and the methods that change the size, it needs the lock held.
 func (s *Set) peek() *Seat {
 	for len(s.free) > 0 {
 		seat := s.free[len(s.free)-1]
@@ -172,7 +172,8 @@ func (s *Set) list(seat *Seat) {
 }
 
 // Hand takes a seat, growing the set if need be, for a worker that has yet to
-// arrive. It calls prepare to give the seat a task, and reports whether it could.
+// arrive. It calls prepare to give the seat a task, and leaves the seat again if
+// that returns false. It reports whether there was a seat.
 func (s *Set) Hand(prepare func(*Seat) bool) bool {
 	if s.listed.Load() == 0 && !s.canWake.Load() {
 		return false
@@ -186,14 +187,18 @@ func (s *Set) Hand(prepare func(*Seat) bool) bool {
 	}
 	if !prepare(seat) {
 		s.Leave(seat)
-		return false
+		return true
 	}
 	s.mu.Lock()
 	defer s.unlock()
 	s.handed = append(s.handed, seat)
 	s.wake() // without a sleeper, some worker is searching, since this seat has none
+	racy.Point()
 	return true
 }
+
+// AnyHanded reports whether a seat from Hand is waiting for a worker.
+func (s *Set) AnyHanded() bool { return s.handedOut.Load() > 0 }
 
 // Count returns the number of seats, and how many of them are free.
 func (s *Set) Count() (seats, idle int) {

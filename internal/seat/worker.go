@@ -63,6 +63,7 @@ func (s *Set) wakeOne(enough int32) {
 
 // wake turns the latest sleeper, whose cache is warmest, into a searcher. That
 // also leaves the earliest to reach IdleTimeout.
+// The caller holds the lock, as for the two methods below.
 func (s *Set) wake() {
 	if n := len(s.sleepers); n > 0 {
 		w := s.sleepers[n-1]

@@ -41,19 +41,18 @@ func (h *Host) hold(caller *Task, a *Account) error {
 	return err
 }
 
-// Withdraw undoes Attach for a task that no queue has taken, and reports whether
-// it did. It is too late if somebody has claimed the task behind the submitter's
-// back. The task then counts as accepted.
-func (t *Task) Withdraw(onWithdrawn func()) bool {
+// Withdraw undoes Attach for a task that no queue has taken, having first called
+// onWithdrawn. It is too late for both if somebody has claimed the task behind the
+// submitter's back. The task then counts as accepted.
+func (t *Task) Withdraw(onWithdrawn func()) {
 	a := t.host.Common()
 	if !t.claim() {
 		t.ClaimUnqueued(a)
-		return false
+		return
 	}
 	t.work = nil
 	onWithdrawn()
-	t.detach(a).finish(a)
-	return true
+	t.unattach(a).finish(a)
 }
 
 // Moot reports whether a task that is waiting for room no longer needs any,

@@ -56,8 +56,8 @@ func taskIn(answer any) (t *Task, detached bool) {
 	return t, false
 }
 
-// Locate returns the site of a call to h's pool. It is the only step of a
-// submission that calls the methods of ctx, so that the rest can hold locks.
+// Locate returns the site of a call to h's pool. It calls the methods of ctx, so
+// that Bind and Attach need not, and can run under a lock.
 func (h *Host) Locate(ctx context.Context) Site {
 	if t, ok := ctx.(*Task); ok && t.host == h && !t.load().finished() {
 		return Site{t, t, t.links(), true}

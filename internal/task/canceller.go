@@ -49,11 +49,11 @@ func (t *Task) OnAbort(f func()) {
 
 // CancelAll ends the contexts of the tasks that run in a's seat. Call it after Abort.
 func (a *Account) CancelAll() {
-	var all []*canceller
+	var all []context.CancelCauseFunc
 	a.mu.Lock()
 	for c := a.cancellers; c != nil; c = c.older {
-		all = append(all, c)
+		all = append(all, c.cancel)
 	}
 	a.mu.Unlock()
-	Each(all, func(c *canceller) { c.cancel(causeShutdown) })
+	Each(all, func(cancel context.CancelCauseFunc) { cancel(causeShutdown) })
 }

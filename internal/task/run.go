@@ -60,7 +60,7 @@ func (t *Task) settle(o Outcome) {
 		a.outcomes[o].Add(1)
 		if ended |= isCounted; t.state.CompareAndSwap(uint64(isClaimed), uint64(isClaimed|ended|isReady)) {
 			if t.extra.Load() == nil && t.sleeper.Load() == nil {
-				t = t.detach(a)
+				t = t.unattach(a)
 			}
 			t.finish(a)
 			return
@@ -82,10 +82,10 @@ func (t *Task) finish(a *Account) {
 func (t *Task) finishAll(a *Account) {
 	defer func() {
 		if t != nil { // a hook or callback exited the goroutine
-			t.detach(a).finish(a)
+			t.unattach(a).finish(a)
 		}
 	}()
-	for ; t != nil; t = t.detach(a) {
+	for ; t != nil; t = t.unattach(a) {
 		s := t.load()
 		if s&isCounted == 0 {
 			a.outcomes[s.outcome()].Add(1)
@@ -99,9 +99,9 @@ func (t *Task) finishAll(a *Account) {
 	}
 }
 
-// detach undoes Attach. It returns t's parent if that had nothing else to wait
+// unattach undoes Attach. It returns t's parent if that had nothing else to wait
 // for, and the caller must then finish it.
-func (t *Task) detach(a *Account) *Task {
+func (t *Task) unattach(a *Account) *Task {
 	if t.parent == nil {
 		t.host.release(a)
 	} else if t.parent.sub(oneSubtask).finished() {

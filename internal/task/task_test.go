@@ -58,7 +58,9 @@ func TestWithdrawRecordsARefusalBeforeTheScopeFinishes(t *testing.T) {
 	require.NoError(t, scope.OpenScope(t.Context(), Site{}, nil, a))
 	member.Init(h, nil)
 	member.BindMember(t.Context(), Site{}, scope)
-	assert.True(t, member.Withdraw(func() { assert.False(t, scope.Ready()) }))
+	readyTooSoon := true
+	member.Withdraw(func() { readyTooSoon = scope.Ready() })
+	assert.False(t, readyTooSoon)
 	assert.True(t, scope.Ready())
 }
 
