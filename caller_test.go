@@ -458,3 +458,25 @@ func TestPoolGrowsAndShrinksAroundCallers(t *testing.T) {
 		assert.Equal(t, 1, r.Stats().Workers)
 	})
 }
+
+func TestConcurrentBurstFillsEverySeatAndPlace(t *testing.T) {
+	for round := range 300 {
+		synctest.Test(t, func(t *testing.T) {
+			submitters, places := 1+round%4, 1+round%3
+			r := newRig(t, magpie.Config{Workers: 4*submitters - places, QueueSize: places, WhenFull: magpie.Reject})
+			hold := r.gate()
+			var running peak
+			var wg sync.WaitGroup
+			for range submitters {
+				wg.Go(func() {
+					for range 4 {
+						assert.NoError(t, r.Go(r.ctx, func(ctx context.Context) error { running.add(1); return hold.task(ctx) }))
+					}
+				})
+			}
+			wg.Wait()
+			synctest.Wait()
+			assert.Equal(t, r.config.Workers, running.most)
+		})
+	}
+}

@@ -8,18 +8,8 @@ import (
 	"github.com/magpie/magpie/internal/task"
 )
 
-// Shutdown goes in these steps.
-//
-//  1. Close. Each ring is closed in the word that producers compete for, so an
-//     outside task either holds the pool open by now, or is refused. Blocked
-//     submitters are turned away.
-//  2. Abort, for ShutdownNow only. Inside work is refused, under the lock of
-//     the deque, so a task is either queued before the sweep gets there, or
-//     refused. Whoever claims a task from now on discards it. Then the contexts
-//     of running tasks are ended.
-//  3. Drain. Workers carry on as usual, until nothing holds the pool open; see
-//     task.Host. Whoever releases the last hold, or leaves the last seat, notices.
-//  4. Stop. Every seat is retired, and the last worker to leave says so.
+// Shutdown closes the queue, perhaps aborts, drains, and stops the workers.
+// docs/design.md sets out the steps, and package task how the end of the drain is known.
 
 // Shutdown stops the pool gracefully. It closes [Pool.Closing], refuses outside
 // work with [ErrShutdown], and releases blocked submitters with the same. Inside
@@ -66,14 +56,14 @@ func (p *Pool) Closing() <-chan struct{} {
 }
 
 func (p *Pool) close() {
-	p.queue.Close()
+	p.queue.Close() // first, so that no ring can add a hold once the host is closed
 	p.host.Close()
 	p.stopIfDrained()
 }
 
 func (p *Pool) abort() {
 	p.close()
-	p.host.Abort()
+	p.host.Abort() // inside work is refused under the deque's lock, so the sweep below misses none
 
 	// Claim everything first: an interrupted task would free its worker.
 	var queued []*task.Task

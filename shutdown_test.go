@@ -188,3 +188,32 @@ func TestConcurrentShutdownsAccountForEveryTask(t *testing.T) {
 		})
 	}
 }
+
+// A stallingContext holds up the first look at a task's context until the task has finished.
+type stallingContext struct {
+	context.Context
+	resume chan struct{}
+}
+
+func (c stallingContext) Done() <-chan struct{} { <-c.resume; return nil }
+
+func TestShutdownNowMeetsTheFirstLookAtAFinishedContext(t *testing.T) {
+	for range 50 {
+		synctest.Test(t, func(t *testing.T) {
+			r, late := newRig(t, tiny), stallingContext{t.Context(), make(chan struct{})}
+			var wg sync.WaitGroup
+			for range 50 {
+				assert.NoError(t, r.run(late, func(ctx context.Context) error {
+					wg.Go(func() { <-ctx.Done() })
+					synctest.Wait()
+					return nil
+				}))
+			}
+			close(late.resume)
+			for range 50 {
+				must(r.ShutdownNow(r.ctx))
+			}
+			wg.Wait()
+		})
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -201,7 +202,8 @@ func TestIdlePoolHasOnlySleepingWorkers(t *testing.T) {
 }
 
 func TestResubmissionLeavesAnotherDequeItsTurn(t *testing.T) {
-	for _, leaves := range []bool{false, true} {
+	for i := range 4 {
+		leaves, swapped := i%2 == 0, i/2 == 0
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, magpie.Config{Workers: 2})
 			begin, hold := r.gate(), r.gate()
@@ -215,15 +217,21 @@ func TestResubmissionLeavesAnotherDequeItsTurn(t *testing.T) {
 				}
 				return nil
 			}
-			require.NoError(t, r.Go(r.ctx, again))
-			synctest.Wait()
-			r.do(r.ctx, func(ctx context.Context) {
+			tasks := []taskFunc{again, func(ctx context.Context) error {
+				time.Sleep(time.Second) // until both workers are busy
 				for range 20 {
 					assert.NoError(t, r.Go(ctx, func(context.Context) error { left.Add(-1); return nil }))
 				}
-				<-hold.c
-			})
-			if synctest.Wait(); leaves {
+				return hold.task(ctx)
+			}}
+			if swapped {
+				slices.Reverse(tasks)
+			}
+			for _, task := range tasks {
+				require.NoError(t, r.Go(r.ctx, task))
+				synctest.Wait()
+			}
+			if time.Sleep(time.Minute); leaves {
 				require.NoError(t, r.Resize(1))
 				hold.open()
 				synctest.Wait()

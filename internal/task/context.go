@@ -156,6 +156,7 @@ func (t *Task) makeReal(ifFinished context.Context) {
 		if cancel != nil && (t.origin == t || t.parent == nil) { // else an abort comes by way of the parent
 			r.list(t.account)
 		}
+		racy.Point()
 		if used = t.addUnless(func(s state) bool { return !live(s) }, isReal); !used {
 			r.unlist()
 			if *r = (realContext{ctx: ifFinished}); t.is(isInterrupted) {
