@@ -55,7 +55,7 @@ func (p *Pool) run(ctx context.Context, t *task.Task, nilFunc bool, opts []Optio
 	}()
 	err := p.submit(ctx, t, nilFunc, opts, onCaller)
 	if err == nil && !t.Ready() {
-		if wait.For(ctx, t).Until(ctx) == ErrTooDeep {
+		if wait.Task(ctx, t) == ErrTooDeep {
 			err = ErrTooDeep
 		}
 		finishRun(ctx, t, err != nil)

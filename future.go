@@ -117,10 +117,8 @@ func (f *Future[T]) Wait(ctx context.Context) (T, error) {
 	if ctx == nil {
 		return zero, errNilContext
 	}
-	if !f.task.Ready() {
-		if err := wait.For(ctx, &f.task).Until(ctx); err != nil {
-			return zero, err
-		}
+	if err := wait.Task(ctx, &f.task); err != nil {
+		return zero, err
 	}
 	return f.value, f.task.Result()
 }

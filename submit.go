@@ -39,18 +39,20 @@ func (p *Pool) checkSubmission(ctx context.Context, nilFunc bool, opts []Option)
 func (p *Pool) spawn(ctx context.Context, fn task.Func, opts []Option, m mode) (err error) {
 	priority := Normal
 	if !p.isPlain(ctx, fn == nil, opts) {
-		priority, err = p.checkSubmission(ctx, fn == nil, opts)
-	}
-	for retry := err == nil; retry; retry = err != nil && err == errs.ErrRetry { // the test for nil is much the quicker
-		e, at := admit.Entry{Ctx: ctx, Fn: fn}, p.host.Locate(ctx)
-		if !at.Plain() || p.host.Timed() {
-			if err = p.host.CheckLinks(ctx, at.Links()); err != nil {
-				break
-			}
-			e.Task = p.host.NewOutliving(ctx, at, fn)
-			e.Task.StartClock()
+		if priority, err = p.checkSubmission(ctx, fn == nil, opts); err != nil {
+			return p.refuse(err)
 		}
-		err = p.admit(e, at.Caller, priority, m)
+	}
+	e, at := admit.Entry{Ctx: ctx, Fn: fn}, p.host.Locate(ctx)
+	if !at.Plain() || p.host.Timed() {
+		if err := p.host.CheckLinks(ctx, at.Links()); err != nil {
+			return p.refuse(err)
+		}
+		e.Task = p.host.NewOutliving(ctx, at, fn)
+		e.Task.StartClock()
+	}
+	if err = p.admit(e, at.Caller, priority, m); err != nil && err == errs.ErrRetry { // the test for nil is much the quicker
+		err = p.admit(e, nil, priority, m)
 	}
 	return p.refuse(err)
 }
@@ -59,23 +61,25 @@ func (p *Pool) spawn(ctx context.Context, fn task.Func, opts []Option, m mode) (
 func (p *Pool) submit(ctx context.Context, t *task.Task, nilFunc bool, opts []Option, m mode) (err error) {
 	priority := Normal
 	if !p.isPlain(ctx, nilFunc, opts) {
-		priority, err = p.checkSubmission(ctx, nilFunc, opts)
+		if priority, err = p.checkSubmission(ctx, nilFunc, opts); err != nil {
+			return p.refuse(err)
+		}
 	}
 	t.StartClock()
-	for retry := err == nil; retry; retry = err != nil && err == errs.ErrRetry {
-		at := p.host.Locate(ctx)
+	for at := p.host.Locate(ctx); ; at = at.Outside() {
 		if ctx.Err() != nil {
 			return p.refuse(errs.FromContext(ctx))
 		}
-		if at.Parent() == nil && at.Links() > 0 { // a subtask has a limit on depth
-			if err = p.host.CheckLinks(ctx, at.Links()); err != nil {
-				break
+		if at.Links() > 0 && at.Parent() == nil { // a subtask has a limit on depth
+			if err := p.host.CheckLinks(ctx, at.Links()); err != nil {
+				return p.refuse(err)
 			}
 		}
 		t.Bind(ctx, at)
-		err = p.admit(admit.Entry{Ctx: ctx, Task: t}, at.Caller, priority, m)
+		if err = p.admit(admit.Entry{Ctx: ctx, Task: t}, at.Caller, priority, m); err == nil || err != errs.ErrRetry {
+			return p.refuse(err)
+		}
 	}
-	return p.refuse(err)
 }
 
 // admit accepts or refuses an entry. The caller is nil outside.

@@ -1,8 +1,6 @@
 package magpie
 
 import (
-	"math"
-
 	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/seat"
@@ -17,7 +15,6 @@ type worker struct {
 	local  *local // of its seat; nil while it has none
 	turns  uint32 // tasks that it has found
 	lights task.Lights
-	streak int // light tasks since it last slept
 }
 
 // run is the life of a worker.
@@ -28,24 +25,23 @@ func (w *worker) run() {
 			go w.run()
 		}
 	}()
-	for e := (admit.Entry{}); !left; w.turns++ {
-		streaming := e.Fn != nil
-		if e = (admit.Entry{}); w.local != nil && !w.pool.seats.Shrinking() {
+	for streaming := false; ; w.turns++ {
+		var e admit.Entry
+		if w.local != nil && !w.pool.seats.Shrinking() {
 			e = w.local.find(w.turns, false)
 		}
 		if e.None() {
-			e = w.search(streaming)
+			if e = w.search(streaming); e.None() {
+				break
+			}
 		}
-		switch {
-		case e.Task != nil:
+		if streaming = e.Task == nil; streaming {
+			w.lights.Outliving(e.Ctx, &w.local.account).Run(e.Fn)
+		} else {
 			e.Task.Start(&w.local.account)
-		case e.Fn != nil:
-			w.streak = min(w.streak+1, math.MaxInt8)
-			w.lights.Outliving(e.Ctx, &w.local.account, w.streak).Run(e.Fn)
-		default:
-			left = true
 		}
 	}
+	left = true
 }
 
 // find claims a task: the newest in l's own deque, whose data is likely still in
@@ -109,7 +105,7 @@ func (w *worker) search(streaming bool) admit.Entry {
 			}
 		}
 		if !w.Spin(1) {
-			w.lights, w.streak = nil, 0 // or their neighbours' values stay alive
+			w.lights = task.Lights{} // or their neighbours' values stay alive
 			if !w.Sleep() {
 				return admit.Entry{}
 			}

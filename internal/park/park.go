@@ -31,6 +31,9 @@ func (p *Parker) SetAlarm(d time.Duration) {
 	}
 }
 
+// AlarmSet reports whether an alarm is still to go off.
+func (p *Parker) AlarmSet() bool { return p.alarmSet.Load() }
+
 // Park sleeps until Unpark is called, or one of the channels, which may be nil,
 // is closed. It can return early, because of an Unpark that was meant for the
 // Parker's last user, so call it in a loop.

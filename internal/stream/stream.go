@@ -91,10 +91,7 @@ func (s *stream[In, Out]) submit(value In) error {
 // deliver yields the oldest item, and reports whether the stream goes on.
 func (s *stream[In, Out]) deliver() bool {
 	it := s.oldest
-	var err error
-	if !it.task.Ready() {
-		err = wait.For(s.ctx, &it.task).Until(s.ctx)
-	}
+	err := wait.Task(s.ctx, &it.task)
 	if err == nil && it.task.Result() != nil { // a success is yielded even after the end of the context
 		err = errs.FromContext(s.ctx)
 	}

@@ -18,7 +18,10 @@ import (
 const lightsAtOnce = 8
 
 // Lights are one goroutine's supply of light contexts. The zero value is empty.
-type Lights []Light
+type Lights struct {
+	unused []Light
+	batch  int // how many were allocated last
+}
 
 // A Light is the context of one call, made by whoever is in a seat.
 type Light struct {
@@ -34,19 +37,20 @@ type Light struct {
 // hold. Giving the running one a Task sets this bit, which makes that swap fail.
 const hasTask = 1 << 63
 
-// next returns an unused light. Up to n more calls are expected.
+// next returns an unused light. If it has to allocate, it allocates up to n.
 func (ls *Lights) next(n int) *Light {
-	if len(*ls) == 0 {
-		*ls = make(Lights, min(n, lightsAtOnce))
+	if len(ls.unused) == 0 {
+		ls.batch = min(n, lightsAtOnce)
+		ls.unused = make([]Light, ls.batch)
 	}
-	l := &(*ls)[0]
-	*ls = (*ls)[1:]
+	l := &ls.unused[0]
+	ls.unused = ls.unused[1:]
 	return l
 }
 
 // Outliving returns the context for an entry from a ring; see NewOutliving.
-func (ls *Lights) Outliving(ctx context.Context, a *Account, n int) *Light {
-	l := ls.next(n)
+func (ls *Lights) Outliving(ctx context.Context, a *Account) *Light {
+	l := ls.next(2*ls.batch + 1)
 	l.ctx, l.account = ctx, a
 	return l
 }

@@ -37,6 +37,19 @@ func (t *Task) Share() Loan {
 	return Loan{t, t.height + t.add(oneLoan).loans()}
 }
 
+// RunFor runs t in the seat of a caller that waits for it, if t is still queued and
+// the loan takes no thought. It reports whether t is now ready.
+func (t *Task) RunFor(caller *Task) bool {
+	if !t.Claimed() && caller.height+1 < MaxDepth && caller.borrowAlone() {
+		if loan := (Loan{caller, caller.height + 1}); t.Claim(caller.account) {
+			loan.Run(t)
+		} else {
+			loan.Return()
+		}
+	}
+	return t.Ready()
+}
+
 // AwaitLoan is Borrow for a goroutine that has to stand in line. See gate.Line.Wait.
 func (t *Task) AwaitLoan(parker *park.Parker, sleep func() error) (Loan, error) {
 	return Loan{t, 0}, ensure(&ensure(&t.extra).borrowers).Wait(lender{}, t, parker, sleep)

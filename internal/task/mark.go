@@ -70,13 +70,14 @@ func (m mark) onStack(most int) int {
 // call, d, call, e, call, and then something else.
 func (m mark) count(pcs []uintptr, most int) (found int) {
 	var read mark
+	callPC, zeroPC, onePC := entryOf(call), entryOf(zero), entryOf(one)
 	for _, pc := range pcs {
 		switch runtime.FuncForPC(pc - 1).Entry() {
-		case entryOf(call):
+		case callPC:
 			read = max(read, 1)
-		case entryOf(zero):
+		case zeroPC:
 			read *= 2
-		case entryOf(one):
+		case onePC:
 			read = 2*read + 1
 		default:
 			if read == m {

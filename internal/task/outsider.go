@@ -40,7 +40,7 @@ func (o *Outsider) Done() { o.host.Parkers.Put(o.Parker) }
 func (o *Outsider) MayPark() bool {
 	h := o.host
 	switch {
-	case o.proven:
+	case o.proven, o.slept && o.AlarmSet():
 	case !o.slept && h.promptChecks.Load() <= 0:
 		o.SetAlarm(doubtAfter)
 		o.slept = true

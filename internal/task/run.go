@@ -18,8 +18,9 @@ func (t *Task) Start(a *Account) {
 			return
 		}
 	}
-	if returned, err := call(t, t.host.mark, t.work.(Body).Run); returned {
-		t.end(outcomeOf(err), err)
+	body := t.work.(Body)
+	if returned, err := call(t, t.host.mark, body.Run); returned {
+		t.endBody(body, outcomeOf(err), err)
 	}
 }
 
@@ -41,11 +42,12 @@ func (t *Task) Skip(a *Account, o Outcome, err error) {
 }
 
 // end records the outcome of a claimed task.
-func (t *Task) end(o Outcome, err error) {
+func (t *Task) end(o Outcome, err error) { t.endBody(t.work.(Body), o, err) }
+
+func (t *Task) endBody(body Body, o Outcome, err error) {
 	if o <= Exited && !t.Undisturbed() {
 		t.keepCause()
 	}
-	body := t.work.(Body)
 	if _, timed := body.(*timed); !timed { // which has more to do when t finishes
 		t.work = err
 	}

@@ -46,14 +46,14 @@ type Task struct {
 	depth  uint32          // see generation
 	traits uint32          // see isolates
 
+	// Owned by whoever claims the task.
+	account *Account // of the seat that it runs in
+	work    any      // its Body until it ends, and then its error; one field keeps a future within 128 bytes
+	height  uint32   // the tasks beneath it on its goroutine's stack; see Loan
+
 	unwatchedIn atomic.Uint32               // see AlertWatchers
 	sleeper     atomic.Pointer[park.Parker] // see Sleep
 	extra       atomic.Pointer[extra]
-
-	// Owned by whoever claims the task.
-	height  uint32   // the tasks beneath it on its goroutine's stack; see Loan
-	account *Account // of the seat that it runs in
-	work    any      // its Body until it ends, and then its error; one field keeps a future within 128 bytes
 }
 
 // A Body is what differs between futures, group members and other kinds of task.

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"reflect"
 	"testing"
 	"testing/synctest"
 
@@ -91,4 +92,10 @@ func TestGoroutineKnowsWhoseTasksItIsRunning(t *testing.T) {
 		})
 		require.False(t, outer.host.Running())
 	}
+}
+
+// With a function and a word for its value, that is a size class of the allocator,
+// and two whole cache lines.
+func TestTaskLeavesRoomForAFutureOf128Bytes(t *testing.T) {
+	assert.LessOrEqual(t, int(reflect.TypeFor[Task]().Size()), 112)
 }

@@ -45,21 +45,21 @@ func For(ctx context.Context, t *task.Task) Wait {
 	return Wait{Task: t, Caller: t.Host().Locate(ctx).Caller}
 }
 
+// Task is For and Until in one. The commonest wait of all is a task's for its own
+// subtask, which needs no look at the context, since starting the subtask takes one.
+func Task(ctx context.Context, t *task.Task) error {
+	if t.EndsWith(ctx) && t.RunFor(t.Parent()) || t.Ready() {
+		return nil
+	}
+	return For(ctx, t).Until(ctx)
+}
+
 // Until returns nil once the task is ready, or the reason for giving up.
 func (w Wait) Until(ctx context.Context) error {
-	t := w.Task
 	if w.Caller == nil {
 		return w.block(ctx, true)
 	}
-	// Most inside waits are for a task that is still queued, and need no helper.
-	if !t.Claimed() && (t.EndsWith(ctx) || ctx.Err() == nil) {
-		if loan, ok := w.Caller.Borrow(); ok && !loan.TooHigh() && t.Claim(loan.Account()) {
-			loan.Run(t)
-		} else if ok {
-			loan.Return()
-		}
-	}
-	if t.Ready() {
+	if ctx.Err() == nil && w.Task.RunFor(w.Caller) { // most inside waits need no more
 		return nil
 	}
 	return w.help(ctx, true)
