@@ -2,9 +2,9 @@
 // other tasks.
 //
 // Make a [Pool] with [New] and stop it with [Pool.Shutdown]. In between,
-// [Submit] runs a function and returns a [Future] for its result, [Pool.Go]
-// runs one that outlives its caller, and [Group], [For], [Map], [Stream] and
-// [Recurse] run many.
+// [Run] calls a function under the pool's limit, [Submit] returns a [Future] for
+// its result, [Pool.Go] runs one that outlives its caller, and [Group], [For],
+// [Map], [Stream] and [Recurse] run many.
 //
 // # Pass on your context
 //
@@ -16,8 +16,13 @@
 // Outside work enters a bounded queue, which pushes back when it is full.
 // Inside work is never made to wait for room, and an inside wait runs the work
 // that it is waiting for, so tasks may nest in any pattern on any number of
-// workers. A task that calls the pool with [context.Background] gives all of
-// that up, and can deadlock as it would in any other pool.
+// workers.
+//
+// A task that calls the pool with [context.Background] loses its deadline and
+// its subtasks, but does not deadlock: a call on the task's own goroutine that
+// would sleep goes on as an inside one within 10 ms. Other goroutines that wait
+// with a task's context take turns in its place, so each must use the context of
+// the task that started it.
 //
 // # Subtasks
 //

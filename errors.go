@@ -17,14 +17,16 @@ var (
 	ErrQueueFull = errs.ErrQueueFull
 
 	// ErrShutdown refuses a task that came too late. [Pool.ShutdownNow] also
-	// makes it the outcome of queued tasks and the cause of running ones.
+	// makes it the outcome of queued tasks and the cause of running ones, where
+	// it also matches [context.Canceled].
 	ErrShutdown = errs.ErrShutdown
 
 	// ErrDropped is the outcome of a task evicted under [DropOldest].
 	ErrDropped = errs.ErrDropped
 
 	// ErrInterrupted is the cause of a context ended by [Future.Interrupt], or
-	// by the failure of the group or loop that its task belongs to.
+	// by the failure of the group or loop that its task belongs to. There it
+	// also matches [context.Canceled].
 	ErrInterrupted = errs.ErrInterrupted
 
 	// ErrGoexit is the outcome of a task whose goroutine called runtime.Goexit.
@@ -34,8 +36,9 @@ var (
 	// its caller had.
 	ErrDeadlock = errs.ErrDeadlock
 
-	// ErrTooDeep refuses a subtask more than 100,000 generations deep, and a
-	// wait that would stack more than 100,000 tasks on one goroutine.
+	// ErrTooDeep refuses a subtask more than 100,000 generations deep, a wait
+	// that would stack more than 100,000 tasks on one goroutine, and a task whose
+	// context wraps those of more than 100,000 forerunners.
 	ErrTooDeep = errs.ErrTooDeep
 )
 

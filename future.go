@@ -54,10 +54,10 @@ func (f *Future[T]) refuse(ctx context.Context, err error) *Future[T] {
 // this one has, whether or not it waits.
 //
 // The task's context has the values, deadline and cancellation of ctx. A task
-// whose context ends while it is queued never starts. A task that is running is
-// never abandoned: its outcome is what fn returns. Like an HTTP request's, the
-// context also ends when the task finishes, so read a response body, or any
-// other stream tied to it, before returning.
+// whose context ends while it is queued never starts, and whoever waits for it has
+// the outcome at once. A task that is running is never abandoned: its outcome is
+// what fn returns. Like an HTTP request's, the context also ends when the task
+// finishes, so read a response body, or any other stream tied to it, before returning.
 //
 // Submit makes one allocation.
 func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error), opts ...Option) *Future[T] {

@@ -62,8 +62,8 @@ func (g *Group) check(ctx context.Context) error {
 // never blocks, and keeps members beyond the limit in a backlog.
 //
 // Go returns nil if fn was accepted. A group that has failed refuses with its
-// error. A refusal does not fail the group, but Wait returns it if no member
-// failed, so it is safe to ignore Go's result.
+// error, also a call that was waiting. A refusal does not fail the group, but Wait
+// returns it if no member failed, so it is safe to ignore Go's result.
 func (g *Group) Go(ctx context.Context, fn func(context.Context) error) error {
 	err := g.check(ctx)
 	switch {
@@ -84,8 +84,8 @@ func (g *Group) Go(ctx context.Context, fn func(context.Context) error) error {
 //
 // It returns the first failure, never a cancellation that this caused; a panic
 // is a [*PanicError]. With [GroupConfig.KeepGoing] it joins all of them. If ctx
-// ends, Wait interrupts the members, still waits for those that have started and
-// for their subtasks, and returns the error of [Checkpoint].
+// ends, Wait interrupts the members, waits only for the functions that have
+// started, and returns the error of [Checkpoint].
 //
 // After Wait the group is as new. Wait by a member returns [ErrDeadlock].
 func (g *Group) Wait(ctx context.Context) error {

@@ -49,9 +49,10 @@ func Map[In, Out any](ctx context.Context, p *Pool, in []In, fn func(context.Con
 // least 256, but no more than [Config.QueueSize].
 //
 // An item's error is yielded in its place and interrupts nothing. The error of
-// an ended context, or of a refusal after the items accepted before it, is
-// yielded once and ends the stream. Breaking out of the loop interrupts the
-// items in flight. However the loop ends, no call of fn is still running.
+// an ended context is yielded once, after the items at the front that had
+// succeeded, and ends the stream. So does a refusal, after all the items accepted
+// before it. Breaking out of the loop interrupts the items in flight. However the
+// loop ends, no call of fn is still running.
 //
 // Stream pulls in on the consumer's goroutine, so it yields nothing while in
 // blocks, not even results that are ready.

@@ -80,6 +80,7 @@ func (p *Pool) check(ctx context.Context) error {
 // [Config.WhenFull] says, and ctx bounds only the wait for room: where there is
 // room, the task is accepted even if ctx has ended. Inside, Go never blocks, and
 // a task can resubmit itself with its own context for ever in constant memory.
+// One that wraps its context each time gets [ErrTooDeep] after 100,000 steps.
 func (p *Pool) Go(ctx context.Context, fn func(context.Context) error, opts ...Option) error {
 	return p.spawn(ctx, fn, opts, queued)
 }
