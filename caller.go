@@ -126,7 +126,8 @@ func (s *scheduler) RunMembers(ctx context.Context, scope *task.Task) (ran bool)
 
 // runPending is RunPending. An outside caller is a volunteer, and needs no seat.
 func (p *Pool) runPending(ctx context.Context) bool {
-	loan, ok := task.Loan{}, true
+	var loan task.Loan
+	var ok bool
 	if caller := p.host.Locate(ctx).Caller; caller == nil {
 		loan = p.host.Anonymous().Share()
 	} else if loan, ok = caller.Borrow(); !ok {

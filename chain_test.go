@@ -99,13 +99,12 @@ func TestChainOfUsersLayersIsRefusedAndReported(t *testing.T) {
 
 // isInside tells by Shutdown, which never waits inside. It closes the pool.
 func (r *rig) isInside(ctx context.Context) bool {
-	outcome := make(chan error)
+	outcome := make(chan error, 1)
 	go func() { outcome <- r.Shutdown(ctx) }()
 	select {
 	case err := <-outcome:
 		return errors.Is(err, magpie.ErrDeadlock)
 	case <-time.After(time.Hour):
-		go func() { <-outcome }()
 		return false
 	}
 }

@@ -119,7 +119,8 @@ type Option interface{ option() }
 
 // A Priority is an [Option] that orders outside tasks. Each priority has a
 // queue of its own. Higher goes first, but a lower one that is waiting gets at
-// least one turn in every 64. Inside work ignores it.
+// least one turn in every 64. Inside work ignores the option, and has the priority
+// of the outside task that it comes from.
 type Priority int
 
 // The priorities. Normal is the default.

@@ -22,6 +22,10 @@ var (
 	ErrShutdown = errs.ErrShutdown
 
 	// ErrDropped is the outcome of a task evicted under [DropOldest].
+	//
+	// It is also that of outside work which an overloaded pool has shed, because it
+	// had waited too long to meet its deadline and others were waiting behind it.
+	// That error matches [context.DeadlineExceeded] too.
 	ErrDropped = errs.ErrDropped
 
 	// ErrInterrupted is the cause of a context ended by [Future.Interrupt], or

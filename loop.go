@@ -19,6 +19,9 @@ import (
 // ctx ends, running calls are interrupted and no more are made. For returns the
 // first failure, and only once no call is still running. Calls may run on the
 // calling goroutine, as with [Run].
+//
+// The loop keeps one worker and only borrows the others. Between two calls, each
+// of those goes to queued work of the loop's priority or higher, and comes back after.
 func For(ctx context.Context, p *Pool, n int, fn func(ctx context.Context, i int) error) error {
 	if err := cmp.Or(p.check(ctx), checkFunc(fn == nil), errs.CheckRange("n", n, 0, math.MaxInt)); err != nil || n == 0 {
 		return p.refuse(err)

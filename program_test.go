@@ -517,7 +517,7 @@ func (g *program) audit() uint64 {
 	if !g.abrupt {
 		assert.Equal(t, goNeverRan, g.evictionsTold.Load(), "a task of Go was lost")
 	} else if g.config.WhenFull != magpie.DropOldest {
-		assert.Equal(t, s.Dropped, g.droppedByShutdowns.Load())
+		assert.Equal(t, s.Dropped-s.Shed, g.droppedByShutdowns.Load())
 	}
 	if !g.loops {
 		assert.Equal(t, [3]uint64{want.Succeeded, want.Failed, want.Rejected + neverRan}, [3]uint64{s.Succeeded, s.Failed, s.Rejected + s.Canceled + s.Dropped})

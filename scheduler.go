@@ -25,7 +25,7 @@ func (s *scheduler) Release(t *task.Task, a *task.Account) { dequeOf(a).release(
 
 func (s *scheduler) Submit(ctx context.Context, t *task.Task, b task.Body) error {
 	t.Init(&s.host, b)
-	return s.pool().submit(ctx, t, false, nil, queued)
+	return s.pool().submit(ctx, t, false, nil, neverShed)
 }
 
 func (s *scheduler) FreeSeat() *task.Account {
@@ -45,17 +45,17 @@ func (s *scheduler) Stage(m admit.Member, scope *task.Task, g admit.Group, first
 
 func (s *scheduler) Prompt() bool { return s.seats.Awake() && s.seats.HasFree() }
 
-func (s *scheduler) Unstage() { s.queue.Flush() }
+func (s *scheduler) Queue() *admit.Queue { return &s.queue }
 
 func (s *scheduler) Offer(t, caller *task.Task) error {
 	if caller != nil {
 		return s.pool().admitInside(t, caller)
 	}
-	return s.queue.Lane(admit.Normal).Push(admit.Entry{Task: t})
+	return s.queue.Lane(0).Push(admit.Entry{Task: t})
 }
 
 func (s *scheduler) Overflow(ctx context.Context, t *task.Task, refuse func(error) error) error {
-	return s.pool().overflow(s.queue.Lane(admit.Normal), admit.Entry{Ctx: ctx, Task: t}, s.config.WhenFull, refuse)
+	return s.pool().overflow(s.queue.Lane(0), admit.Entry{Ctx: ctx, Task: t}, s.config.WhenFull, refuse)
 }
 
 func (s *scheduler) ClaimNewest(a *task.Account, kin *task.Lineage) *task.Task {

@@ -24,8 +24,9 @@ type Stats struct {
 	Failed    uint64 // returned an error, panicked or called runtime.Goexit
 	Panicked  uint64 // the part of Failed that panicked
 	Canceled  uint64 // never started, because their context had ended
-	Dropped   uint64 // never started, because of DropOldest or ShutdownNow
+	Dropped   uint64 // never started, because of DropOldest, shedding or ShutdownNow
 	Stolen    uint64 // taken by a free worker from another's deque
+	Shed      uint64 // the part of Dropped that was too late for its deadline; see ErrDropped
 }
 
 // Stats returns the pool's gauges and counters. A task is counted before its
@@ -43,7 +44,9 @@ func (p *Pool) Stats() Stats {
 		s.Failed += panics + a.Ended(task.Failed) + a.Ended(task.Exited)
 		s.Succeeded += a.Ended(task.Succeeded)
 		s.Canceled += a.Ended(task.Canceled)
-		s.Dropped += a.Ended(task.Evicted) + a.Ended(task.Discarded)
+		shed := a.Ended(task.Shed)
+		s.Shed += shed
+		s.Dropped += shed + a.Ended(task.Evicted) + a.Ended(task.Discarded)
 		s.Stolen += l.stolen.Load()
 	}
 	var popped uint64

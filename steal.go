@@ -95,11 +95,15 @@ func (l *local) pushAndUnlock(t *task.Task) {
 func (l *local) open() bool { return l.pool.config.Strategy != LocalQueues || l.seat.Vacant() }
 
 // takeNewest claims the newest task in l's deque. If kin is not nil, it does so
-// only if kin includes that task's parent.
+// only if kin includes that task's parent; otherwise only if no outside work that
+// goes ahead of it is queued.
 func (l *local) takeNewest(a *task.Account, kin *task.Lineage) *task.Task {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for t := l.deque.newest(); t != nil && (kin == nil || kin.Includes(t.Parent())); t = l.deque.newest() {
+	for t := l.deque.newest(); t != nil; t = l.deque.newest() {
+		if kin != nil && !kin.Includes(t.Parent()) || kin == nil && l.pool.queue.HasWorkOf(t.Yields()) {
+			return nil
+		}
 		if t.Claim(a) {
 			l.deque.newest() // drops the entry
 			return t

@@ -18,6 +18,7 @@ type mode int
 const (
 	queued     mode = iota // with Config.WhenFull if there is no room
 	onlyIfRoom             // or else refused
+	neverShed              // as queued, for the items of a stream
 	onCaller               // if it can have a seat at once, and otherwise queued
 )
 
@@ -84,15 +85,27 @@ func (p *Pool) submit(ctx context.Context, t *task.Task, nilFunc bool, opts []Op
 
 // admit accepts or refuses an entry. The caller is nil outside.
 func (p *Pool) admit(e admit.Entry, caller *task.Task, priority Priority, m mode) error {
+	t := e.Task
+	if caller != nil {
+		t.Inherit(caller)
+	} else if t != nil {
+		t.SetPriority(int(priority))
+	}
 	if m == onCaller {
-		if tried, err := p.runOnCaller(e.Task, caller); tried {
+		if tried, err := p.runOnCaller(t, caller); tried {
 			return err
 		}
 	}
 	if caller != nil {
-		return p.admitInside(e.Task, caller)
+		return p.admitInside(t, caller)
 	}
-	lane := p.queue.Lane(admit.Normal - int(priority)) // lanes count from the highest
+	lane := p.queue.Lane(int(priority))
+	if t != nil && m != neverShed {
+		if deadline, ok := t.Deadline(); ok {
+			lane.NewTicket(t, deadline)
+			t.UseTicket()
+		}
+	}
 	if err := lane.Push(e); err == nil || err != ErrQueueFull {
 		return err
 	}

@@ -46,7 +46,8 @@ func (w *worker) run() {
 
 // find claims a task: the newest in l's own deque, whose data is likely still in
 // the cache; or else the oldest outside task; or else the oldest in another's
-// deque, which is likely the largest piece of its work.
+// deque, which is likely the largest piece of its work. Outside work of a higher
+// priority comes before all of these.
 //
 // That order alone could starve all but the first, so in every round each of the
 // others has one turn at the front.
@@ -72,6 +73,9 @@ func (l *local) find(turn uint32, volunteer bool) (e admit.Entry) {
 		p.queue.Flush() // staged work goes before stolen work too
 		if e = p.queue.Take(a); e.None() {
 			e.Task = l.steal(0, volunteer)
+		}
+		if e.None() && l.home.marked.Load() { // what it gave way to has been taken by others
+			e.Task = l.home.takeOldest(a)
 		}
 	}
 	return e

@@ -12,12 +12,15 @@ import (
 
 // A Lane is the ring of one priority, and the submitters waiting to get in.
 type Lane struct {
-	queue *Queue
-	ring  Ring
-	line  gate.Line[Entry]
-	_     park.Pad
+	queue         *Queue
+	priority      int
+	ring          Ring
+	ahead, behind sideList
+	line          gate.Line[Entry]
+	_             park.Pad
 
 	skipSpins atomic.Int32 // see Spin
+	history   history
 }
 
 // Push adds e behind everything that is queued. It returns ErrQueueFull if there
@@ -29,7 +32,7 @@ func (l *Lane) Push(e Entry) error {
 	err := l.ring.Push(e)
 	if err == nil {
 		racy.Point()
-		l.queue.config.Seats.Notify()
+		l.queue.announce()
 	}
 	return err
 }
@@ -67,7 +70,7 @@ func (r *room) Grant(e Entry) error {
 	}
 	err := r.ring.Push(e)
 	if err == nil {
-		r.queue.config.Seats.Notify()
+		r.queue.announce()
 	}
 	return err
 }
@@ -116,16 +119,24 @@ func (l *Lane) EvictOldest(evict func(*task.Task) bool) bool {
 	return true
 }
 
-// hasWork reports whether l, which may be nil, has an entry to pop.
-func (l *Lane) hasWork() bool { return l != nil && l.ring.CanPop() }
+// hasWork reports whether l, which may be nil, has outside work to take.
+func (l *Lane) hasWork() bool { return l != nil && (l.ahead.any() || l.ring.CanPop()) }
 
-// take claims the oldest entry.
+// take claims the entry whose turn it is.
 func (l *Lane) take(a *task.Account) Entry {
-	for {
-		if e := l.ring.Pop(); e.None() || !l.claim(e, a).None() {
+	if t := l.ahead.take(a); t != nil {
+		return Entry{Task: t}
+	}
+	for e := l.ring.Pop(); !e.None(); e = l.ring.Pop() {
+		if e.Task == nil && l.priority != 0 { // only a task can pass its priority on
+			e.Task = e.NeedTask(l.queue.config.Host)
+			e.Task.SetPriority(l.priority)
+		}
+		if !l.claim(e, a).None() {
 			return e
 		}
 	}
+	return Entry{Task: l.behind.take(a)}
 }
 
 // claim passes on the place of an entry that was just popped, and returns the

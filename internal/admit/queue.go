@@ -45,11 +45,11 @@ type Ring interface {
 	Close()
 }
 
-// The lanes, from the highest priority to the lowest.
+// The indexes of the lanes, from the highest priority to the lowest.
 const (
-	High = iota
-	Normal
-	Low
+	high = iota
+	normal
+	low
 	lanes
 )
 
@@ -69,16 +69,18 @@ type Config struct {
 
 // A Queue is the shared queue of one pool.
 type Queue struct {
-	config      Config
-	lanes       [lanes]atomic.Pointer[Lane] // made on first use
-	prioritized atomic.Bool                 // there is a lane besides normal
-	stages      stages
-	_           park.Pad
-	normal      Lane
+	config  Config
+	lanes   [lanes]atomic.Pointer[Lane] // made on first use
+	unusual atomic.Bool                 // there has been more than the ring of the normal lane
+	arrived atomic.Bool                 // see Arrivals
+	stages  stages
+	_       park.Pad
+	normal  Lane
 
 	_          park.Pad
 	mu         sync.Mutex // for taking, only while there is work of another priority than Normal
 	closed     bool
+	riders     atomic.Uint64 // accepted by Ticket.Ride
 	passedOver [lanes]int
 	_          park.Pad
 }
@@ -86,15 +88,15 @@ type Queue struct {
 // Init prepares a zero Queue.
 func (q *Queue) Init(c Config) {
 	q.config, q.normal.queue, q.normal.ring = c, q, c.NewRing()
-	q.lanes[Normal].Store(&q.normal)
+	q.lanes[normal].Store(&q.normal)
 }
 
-// Lane returns one of the lanes.
-func (q *Queue) Lane(i int) *Lane {
-	if i == Normal {
+// Lane returns the lane of a priority, which is 1, 0 or -1.
+func (q *Queue) Lane(priority int) *Lane {
+	if priority == 0 {
 		return &q.normal
 	}
-	return q.open(i)
+	return q.open(normal - priority)
 }
 
 func (q *Queue) open(i int) *Lane {
@@ -107,8 +109,8 @@ func (q *Queue) open(i int) *Lane {
 		return &q.normal // which refuses just as well
 	}
 	if q.lanes[i].Load() == nil {
-		q.prioritized.Store(true)
-		q.lanes[i].Store(&Lane{queue: q, ring: q.config.NewRing()})
+		q.unusual.Store(true)
+		q.lanes[i].Store(&Lane{queue: q, priority: normal - i, ring: q.config.NewRing()})
 	}
 	return q.lanes[i].Load()
 }
@@ -134,13 +136,57 @@ func (q *Queue) Close() {
 }
 
 // HasWork reports whether Take would find an entry.
-func (q *Queue) HasWork() bool { return q.normal.ring.CanPop() || q.prioritized.Load() && q.mixed() }
+func (q *Queue) HasWork() bool { return q.normal.ring.CanPop() || q.unusual.Load() && q.mixed() }
 
-func (q *Queue) mixed() bool { return q.lanes[High].Load().hasWork() || q.lanes[Low].Load().hasWork() }
+// mixed reports whether there is work anywhere but in the ring of the normal lane.
+func (q *Queue) mixed() bool {
+	high := q.lanes[high].Load()
+	return high != nil && (high.hasWork() || high.behind.any()) || q.normal.ahead.any() || q.normal.behind.any() || q.lanes[low].Load().hasWork()
+}
+
+// HasWorkOf reports whether outside work of a priority, or a higher one, is queued.
+func (q *Queue) HasWorkOf(priority int) bool {
+	for i := high; i <= normal-priority; i++ {
+		if q.lanes[i].Load().hasWork() {
+			return true
+		}
+	}
+	return false
+}
+
+// HasWorkBelow reports whether outside work of a lower priority is queued.
+func (q *Queue) HasWorkBelow(priority int) bool {
+	return priority > 0 && q.normal.hasWork() || priority > -1 && q.lanes[low].Load().hasWork()
+}
+
+// announce is called when a task has been queued.
+func (q *Queue) announce() {
+	if !q.arrived.Load() {
+		q.arrived.Store(true)
+	}
+	q.config.Seats.Notify()
+}
+
+// Arrivals returns a flag that is set whenever outside work is queued. It lets a
+// loop ask between two items, for the price of one load. Only Crowded clears it.
+func (q *Queue) Arrivals() *atomic.Bool { return &q.arrived }
+
+// Crowded reports whether any outside work is queued.
+func (q *Queue) Crowded() bool {
+	if q.HasWorkOf(-1) {
+		return true
+	}
+	q.arrived.Store(false)
+	crowded := q.HasWorkOf(-1) // the second look
+	if crowded {
+		q.arrived.Store(true)
+	}
+	return crowded
+}
 
 // Take claims the entry whose turn it is.
 func (q *Queue) Take(a *task.Account) Entry {
-	if q.prioritized.Load() && q.mixed() {
+	if q.unusual.Load() && q.mixed() {
 		return q.takeInTurn(a)
 	}
 	for l := &q.normal; ; { // Lane.take, with no call for an entry that has no task and lets nobody in
@@ -153,7 +199,7 @@ func (q *Queue) Take(a *task.Account) Entry {
 func (q *Queue) takeInTurn(a *task.Account) Entry {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for i := Low; i > High; i-- {
+	for i := low; i > high; i-- {
 		if q.passedOver[i] >= maxPassedOver {
 			if e := q.takeFrom(i, a); !e.None() {
 				return e
@@ -206,5 +252,5 @@ func (q *Queue) Tally() (accepted, popped uint64, blocked int) {
 	for l := range q.each {
 		blocked += l.line.Len()
 	}
-	return accepted + q.stages.count(), popped, blocked
+	return accepted + q.riders.Load() + q.stages.count(), popped, blocked
 }

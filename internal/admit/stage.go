@@ -110,7 +110,7 @@ func (s *Stage) Take(scope *task.Task) (m Member, n int) {
 
 // TakeMember claims the task whose turn it is, if that is a member of scope.
 func (q *Queue) TakeMember(scope *task.Task, a *task.Account) *task.Task {
-	for l := q.Lane(Normal); !q.mixed(); {
+	for l := q.Lane(0); !q.mixed(); {
 		t, pos, ok := l.ring.Peek()
 		if !ok || t == nil || t.Parent() != scope {
 			break
@@ -134,7 +134,7 @@ func (q *Queue) Flush() {
 func (q *Queue) FlushSeen() bool { return q.stages.any.Load() && q.flush(true) }
 
 func (q *Queue) flush(onlySeen bool) (left bool) {
-	all, normal := &q.stages, q.Lane(Normal)
+	all := &q.stages
 	defer q.config.Seats.NotifyIfWork()
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -149,8 +149,9 @@ func (q *Queue) flush(onlySeen bool) (left bool) {
 		for s.inUse, s.accepted = false, 0; s.scope != nil; {
 			g, scope := s.group, s.scope
 			m := s.pop()
-			if t := g.NewMember(m.Ctx, m.Fn, scope); normal.ring.Push(Entry{Task: t}) == nil {
+			if t := g.NewMember(m.Ctx, m.Fn, scope); q.normal.ring.Push(Entry{Task: t}) == nil {
 				all.accepted--
+				q.arrived.Store(true)
 			} else { // a push or Close raced with Stage
 				q.config.Spill(t)
 			}

@@ -18,6 +18,9 @@ var (
 	ErrDeadlock    = errors.New("magpie: task would wait for itself")
 	ErrTooDeep     = errors.New("magpie: tasks nested too deeply")
 
+	// ErrShed is the outcome of a task that was dropped because it would be too late.
+	ErrShed error = shed{}
+
 	// ErrRetry tells a submitter to begin again, because the task or the round
 	// of a group that it meant to join has just ended. It never reaches users.
 	ErrRetry = errors.New("magpie: try again")
@@ -26,6 +29,13 @@ var (
 	// one of the pool's tasks and must go on as an inside one. It never reaches users.
 	ErrInside = errors.New("magpie: caller is a task")
 )
+
+type shed struct{}
+
+func (shed) Error() string {
+	return "magpie: task shed from an overloaded queue, too late to meet its deadline"
+}
+func (shed) Unwrap() []error { return []error{ErrDropped, context.DeadlineExceeded} }
 
 // Invalid returns an ErrInvalid with a reason.
 func Invalid(why string) error { return fmt.Errorf("%w: %s", ErrInvalid, why) }

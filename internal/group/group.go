@@ -24,6 +24,8 @@ import (
 // what package wait sees for them.
 type Scheduler interface {
 	Host() *task.Host
+	// Queue returns the shared queue.
+	Queue() *admit.Queue
 	// Parallelism returns how many tasks the pool may come to execute at once.
 	Parallelism() int
 	// Submit binds a task to ctx and admits it, as magpie.Submit does.
@@ -35,9 +37,7 @@ type Scheduler interface {
 	FreeSeat() *task.Account
 	// Stage accepts an outside member without a task, if the pool was idle enough
 	// for the first of its scope.
-	// Unstage gives all such members their tasks, and queues them.
 	Stage(m admit.Member, scope *task.Task, g admit.Group, first bool) bool
-	Unstage()
 	// Offer queues a member for a caller, which is nil outside, without blocking.
 	// After ErrQueueFull, call Overflow.
 	Offer(t, caller *task.Task) error
@@ -69,10 +69,12 @@ type Group struct {
 // A round is a group's state from one Wait to the next. It is written under the
 // group's lock.
 type round struct {
-	group  *Group
-	slots  *slots                    // nil without a limit
-	scope  atomic.Pointer[task.Task] // the latest; nil before the first member
-	queued memberList                // members that may not have started, so that nobody need search for them
+	group    *Group
+	slots    *slots                       // nil without a limit
+	scope    atomic.Pointer[task.Task]    // the latest; nil before the first member
+	ticketed atomic.Pointer[task.Task]    // the first scope, if that had a deadline and had to queue
+	ticket   atomic.Pointer[admit.Ticket] // its ticket
+	queued   memberList                   // members that may not have started, so that nobody need search for them
 
 	errs     []error
 	refusal  error
@@ -214,14 +216,14 @@ func (r *round) fail(err error, stop bool) {
 
 func (r *round) unstage() {
 	if r.staged.Load() {
-		r.group.scheduler.Unstage()
+		r.group.scheduler.Queue().Flush()
 	}
 }
 
-// RunQueued runs a member that has not started, if there is one, on top of the
+// RunQueued runs the members that have not started, on top of the
 // member that calls it. Like Fail, it is for a group that is waited for only once.
 func (g *Group) RunQueued(caller *task.Task) {
-	if t := g.first.ClaimQueued(caller.Account()); t != nil {
+	for t := g.first.ClaimQueued(caller.Account()); t != nil; t = g.first.ClaimQueued(caller.Account()) {
 		caller.Share().Run(t)
 	}
 }

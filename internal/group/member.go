@@ -36,7 +36,7 @@ func (m *member) Ended(t *task.Task, o task.Outcome, err error) {
 // Ended and Run make a round the Body of members that have started without a task.
 func (r *round) Ended(_ *task.Task, o task.Outcome, err error) {
 	if o != task.Succeeded {
-		r.fail(err, !r.group.keepGoing)
+		r.fail(err, !r.group.keepGoing || o == task.Shed)
 	}
 }
 
@@ -86,19 +86,68 @@ func (r *round) add(ctx context.Context, fn task.Func) error {
 		}
 		m = r.newMember(fn)
 	}
-	if m.task.BindMember(ctx, at, scope); g.limit > 0 && !m.hasSlot {
+	if m.task.BindMember(ctx, at, scope); caller == nil {
+		return m.queueOutside(ctx, before == nil)
+	}
+	if m.task.Inherit(caller); g.limit > 0 && !m.hasSlot {
 		return m.backlog(caller.Account())
 	}
 	m.list()
-	switch err := s.Offer(&m.task, caller); {
+	return m.queued(ctx, s.Offer(&m.task, caller))
+}
+
+// queueOutside puts a bound member in the shared queue. A round with a deadline is
+// shed, or begins, as a whole, so its first member gets the ticket for all.
+func (m *member) queueOutside(ctx context.Context, first bool) error {
+	r, s, scope := m.round, m.round.group.scheduler, m.task.Parent()
+	if first {
+		if deadline, ok := scope.Deadline(); ok && r.ticketed.CompareAndSwap(nil, scope) {
+			r.ticket.Store(s.Queue().Lane(0).NewTicket(scope, deadline))
+		}
+	}
+	ticket := r.ticket.Load()
+	ticketed := ticket != nil && r.ticketed.Load() == scope
+	if ticketed {
+		m.task.UseTicket()
+	}
+	if m.list(); ticket != nil && ticket.Ride(&m.task) {
+		return m.queued(ctx, nil)
+	}
+	err := m.queued(ctx, s.Offer(&m.task, nil))
+	if err == nil && ticketed {
+		ticket.Admitted()
+	}
+	return err
+}
+
+// queued goes on from an attempt to queue a listed member.
+func (m *member) queued(ctx context.Context, err error) error {
+	switch {
 	case err == errs.ErrQueueFull:
 		return m.overflow(ctx)
 	case err != nil:
 		return m.withdraw(err)
-	case r.stopped.Load(): // CancelQueued may have come too early for it
+	case m.round.stopped.Load(): // CancelQueued may have come too early for it
 		m.task.Cancel()
 	}
 	return nil
+}
+
+// GoSpare adds a spare member for a running one, and returns its task unless it was
+// refused. Like Fail, it is for a group that is waited for only once, and has no limit.
+func (g *Group) GoSpare(caller *task.Task, fn task.Func) *task.Task {
+	scope, err := g.first.enter(caller)
+	if err != nil {
+		return nil
+	}
+	m := g.first.newMember(fn)
+	m.task.BindMember(caller, g.scheduler.Host().Locate(caller), scope)
+	m.task.Inherit(caller)
+	m.task.MarkSpare()
+	if m.list(); m.queued(caller, g.scheduler.Offer(&m.task, caller)) != nil {
+		return nil
+	}
+	return &m.task
 }
 
 func (r *round) newMember(fn task.Func) *member {
@@ -166,10 +215,11 @@ func (r *round) enter(caller *task.Task) (*task.Task, error) {
 	scope = new(task.Task)
 	scope.Init(g.scheduler.Host(), r)
 	err := scope.OpenScope(g.ctx, g.site, caller, account)
-	if err == nil {
+	switch err {
+	case nil:
 		r.scope.Store(scope)
 		r.queued.clear()
-	} else if err == errs.ErrRetry {
+	case errs.ErrRetry:
 		g.site = g.site.Outside()
 	}
 	return scope, err

@@ -96,7 +96,7 @@ func (w *Worker) StartSearching(woke bool) {
 // StopSearching is called by a searcher that has found a seat and a task.
 func (w *Worker) StopSearching(backlog func() int) {
 	s := w.set
-	w.spinner.found()
+	w.found()
 	racy.Point()
 	s.searching.Add(-1)
 	s.NotifyIfWork() // the second look

@@ -23,6 +23,10 @@ const realDepth = 16 * generation
 // A task's traits are flags, and above them its Site's Links.
 const (
 	isolates uint32 = 1 << iota // its context speaks for no task beneath it in the chain
+	isHigh
+	isLow
+	isSpare   // see MarkSpare
+	hasTicket // see Ticket
 	oneLink
 )
 
@@ -41,7 +45,7 @@ func (t *Task) Bind(ctx context.Context, at Site) { t.bind(ctx, at, generation) 
 func (t *Task) bind(ctx context.Context, at Site, step uint32) {
 	parent := at.parent
 	if parent != nil && Of(ctx) == parent {
-		t.ctx, t.traits = parent.ctx, parent.traits
+		t.ctx, t.traits = parent.ctx, parent.traits&^(isSpare|hasTicket)
 		t.bindUnder(parent, step)
 		return
 	}

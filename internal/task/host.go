@@ -65,6 +65,9 @@ func (h *Host) Common() *Account { return h.anonymous.account }
 // Now reads the monotonic clock.
 func (h *Host) Now() time.Duration { return time.Since(h.created) }
 
+// At returns what Now will be at a time.
+func (h *Host) At(t time.Time) time.Duration { return t.Sub(h.created) }
+
 // Close refuses new roots from outside.
 func (h *Host) Close() {
 	if !h.closed.Swap(true) {

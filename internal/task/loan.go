@@ -52,7 +52,7 @@ func (t *Task) RunFor(caller *Task) bool {
 
 // AwaitLoan is Borrow for a goroutine that has to stand in line. See gate.Line.Wait.
 func (t *Task) AwaitLoan(parker *park.Parker, sleep func() error) (Loan, error) {
-	return Loan{t, 0}, ensure(&ensure(&t.extra).borrowers).Wait(lender{}, t, parker, sleep)
+	return Loan{t, 1}, ensure(&ensure(&t.extra).borrowers).Wait(lender{}, t, parker, sleep)
 }
 
 type lender struct{}
@@ -68,7 +68,7 @@ func (lender) Grant(t *Task) error {
 func (l *Loan) TooHigh() bool { return l.height >= MaxDepth && l.measure() >= MaxDepth }
 
 func (l *Loan) measure() uint32 {
-	l.height = uint32(l.lender.host.mark.onStack(MaxDepth))
+	l.height = uint32(max(l.lender.host.mark.onStack(MaxDepth), 1))
 	return l.height
 }
 

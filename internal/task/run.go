@@ -18,6 +18,10 @@ func (t *Task) Start(a *Account) {
 			return
 		}
 	}
+	if t.traits&hasTicket != 0 && !t.root.ticket().Begin() {
+		t.Skip(a, Shed, errs.ErrShed)
+		return
+	}
 	body := t.work.(Body)
 	if returned, err := call(t, t.host.mark, body.Run); returned {
 		t.endBody(body, outcomeOf(err), err)
@@ -34,11 +38,23 @@ func outcomeOf(err error) Outcome {
 // Skip ends a claimed task without running it. Abort, if it has been called, is
 // the reason for every such task, so that all of them are counted as discarded.
 func (t *Task) Skip(a *Account, o Outcome, err error) {
-	if t.account = a; t.host.Aborted() {
-		o, err = Discarded, errs.ErrShutdown
-		t.host.discarded.Add(1)
+	if t.account = a; t.traits&hasTicket != 0 {
+		shed, riders := t.root.ticket().Skipped()
+		if shed {
+			o, err = Shed, errs.ErrShed
+		}
+		defer Each(riders, func(rider *Task) {
+			if rider.Claim(a) {
+				rider.Skip(a, o, err)
+			}
+		})
 	}
-	t.end(o, err)
+	if t.host.Aborted() {
+		t.host.discarded.Add(1)
+		t.end(Discarded, errs.ErrShutdown)
+	} else {
+		t.end(o, err)
+	}
 }
 
 // end records the outcome of a claimed task.
@@ -91,6 +107,9 @@ func (t *Task) finishAll(a *Account) {
 		s := t.load()
 		if s&isCounted == 0 {
 			a.outcomes[s.outcome()].Add(1)
+		}
+		if ticket := t.ticket(); ticket != nil {
+			ticket.Finish()
 		}
 		t.closeContext(s)
 		if timed, ok := t.work.(*timed); ok {

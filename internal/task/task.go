@@ -71,7 +71,8 @@ type extra struct {
 	callbacks []func()      // guarded by mu
 	real      realContext   // guarded by mu until the state says isReal
 
-	expires   atomic.Bool // see OnExpiry
+	ticket    atomic.Pointer[Ticket] // only on a root
+	expires   atomic.Bool            // see OnExpiry
 	borrowers atomic.Pointer[gate.Line[*Task]]
 	tree      atomic.Pointer[tree] // only on a root
 }
@@ -109,6 +110,7 @@ const (
 	Exited    // by runtime.Goexit
 	Canceled  // skipped because its context had ended
 	Evicted   // skipped to make room
+	Shed      // skipped because of its Ticket
 	Discarded // skipped because of Abort
 	outcomes
 )
