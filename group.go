@@ -61,6 +61,9 @@ func (g *Group) check(ctx context.Context) error {
 // queue as [Config.WhenFull] says; ctx bounds only that waiting. Inside, it
 // never blocks, and keeps members beyond the limit in a backlog.
 //
+// An outside group with a deadline is shed whole or not at all; see [ErrDropped].
+// In a crowded queue, up to 256 further members go in with its first.
+//
 // Go returns nil if fn was accepted. A group that has failed refuses with its
 // error, also a call that was waiting. A refusal does not fail the group, but Wait
 // returns it if no member failed, so it is safe to ignore Go's result.

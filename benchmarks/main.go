@@ -66,7 +66,8 @@ func main() {
 	only := flag.String("only", "", "run only the entrants that match this `regexp`")
 	rounds := flag.Int("rounds", 11, "runs of each entrant")
 	runTime := flag.Duration("time", 50*time.Millisecond, "length of a run")
-	chart := flag.String("chart", "", "also draw the ratios in this SVG `file`")
+	chart := flag.String("chart", "", "also draw the results in this SVG `file`")
+	overload := flag.Duration("overload", 0, "in place of the rows, measure goodput under overload for this `long` in each run")
 	child := flag.String("child", "", "internal: make one run, given as `row entrant n`")
 	flag.Parse()
 	if *child != "" {
@@ -81,6 +82,10 @@ func main() {
 	}
 
 	fmt.Printf("%s %s/%s, GOMAXPROCS %d, median of %d\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), *rounds)
+	if *overload > 0 {
+		raceOverload(os.Stdout, *rounds, *overload, *chart)
+		return
+	}
 	printHeader(os.Stdout)
 	var results []result
 	for i, r := range allRows() {

@@ -4,6 +4,9 @@
 //	POST /jobs?take=50ms  queues a background job that outlives its request
 //	GET  /metrics         the pool's figures, for Prometheus
 //
+// The queue is not tuned. Under overload the pool sheds the searches that would miss
+// their deadline, which get a 503, and the rest succeed.
+//
 // On SIGTERM or Ctrl-C it drains for as long as -grace allows, then interrupts
 // what is running and logs how many queued tasks it dropped.
 package main
@@ -26,7 +29,6 @@ import (
 var (
 	addr    = flag.String("addr", "127.0.0.1:8080", "`address` to listen on")
 	workers = flag.Int("workers", 64, "tasks that run at once")
-	queue   = flag.Int("queue", 256, "requests, and jobs, that may wait for a worker")
 	timeout = flag.Duration("timeout", time.Second, "deadline of a search")
 	grace   = flag.Duration("grace", 10*time.Second, "how long to drain before interrupting")
 )
@@ -50,21 +52,14 @@ func run() error {
 	}
 	metrics := newMetrics()
 	pool, err := magpie.New(magpie.Config{
-		Workers:   *workers,
-		QueueSize: *queue,
-		WhenFull:  magpie.Reject,
-		OnFinish:  metrics.observe,
+		Workers:  *workers,
+		WhenFull: magpie.Reject,
+		OnFinish: metrics.observe,
 	})
 	if err != nil {
 		return err
 	}
-	s := &service{pool: pool, timeout: *timeout}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /search", s.search)
-	mux.HandleFunc("POST /jobs", s.queueJob)
-	mux.Handle("GET /metrics", metrics.handler(pool))
-
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second}
+	server := &http.Server{Handler: routes(pool, metrics, *timeout), ReadHeaderTimeout: 5 * time.Second}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	slog.Info("listening", "addr", listener.Addr().String())

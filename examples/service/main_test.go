@@ -98,7 +98,7 @@ func (p *process) terminate() map[string][]record {
 }
 
 func TestEveryAcceptedJobRunsThoughTheSignalComesMidLoad(t *testing.T) {
-	p := startProcess(t, "-workers", "8", "-queue", "32", "-timeout", "30s", "-grace", "30s")
+	p := startProcess(t, "-workers", "4", "-timeout", "30s", "-grace", "30s")
 	var (
 		mu       sync.Mutex
 		accepted []int
@@ -107,7 +107,7 @@ func TestEveryAcceptedJobRunsThoughTheSignalComesMidLoad(t *testing.T) {
 	overloaded := make(chan struct{})
 	sawOverload := sync.OnceFunc(func() { close(overloaded) })
 	for i := range 12 {
-		method, path := "POST", "/jobs?take=20ms"
+		method, path := "POST", "/jobs?take=10ms"
 		if i < 2 {
 			method, path = "GET", "/search?q=x"
 		}
@@ -157,8 +157,8 @@ func TestAPanicFailsOnlyItsRequest(t *testing.T) {
 	_, metrics := p.call("GET", "/metrics")
 	assert.Contains(t, metrics, "magpie_panicked_total 1\n")
 	assert.Contains(t, metrics, "magpie_workers 64\n")
-	assert.Regexp(t, `magpie_queue_wait_seconds_count [1-9]`, metrics)
-	assert.Regexp(t, `magpie_run_seconds_count [1-9]`, metrics)
+	assert.Contains(t, metrics, "magpie_queue_wait_seconds_count 2\n", "one for each search")
+	assert.Contains(t, metrics, "magpie_run_seconds_count 2\n")
 
 	failures := p.terminate()["magpie: task failed"]
 	require.Len(t, failures, 1)
@@ -166,18 +166,17 @@ func TestAPanicFailsOnlyItsRequest(t *testing.T) {
 }
 
 func TestAStalledServiceShedsLoadAndReportsWhatItDrops(t *testing.T) {
-	p := startProcess(t, "-workers", "1", "-queue", "2", "-timeout", "20ms", "-grace", "20ms")
+	p := startProcess(t, "-workers", "1", "-timeout", "20ms", "-grace", "20ms")
 	assert.Equal(t, http.StatusAccepted, p.status("POST", "/jobs?take=1h"))
 	p.awaitMetric("magpie_queued_tasks 0")
-	for _, want := range []int{http.StatusAccepted, http.StatusAccepted, http.StatusServiceUnavailable} {
-		assert.Equal(t, want, p.status("POST", "/jobs"))
+	for range 1024 {
+		require.Equal(t, http.StatusAccepted, p.status("POST", "/jobs"))
 	}
-	for range 4 { // more than the queue holds: expired searches give up their places
-		assert.Equal(t, http.StatusGatewayTimeout, p.status("GET", "/search"))
-	}
+	assert.Equal(t, http.StatusServiceUnavailable, p.status("POST", "/jobs"))
+	assert.Equal(t, http.StatusGatewayTimeout, p.status("GET", "/search"))
 
 	logs := p.terminate()
-	assert.Equal(t, []record{{Msg: "out of time", Dropped: 2}}, logs["out of time"])
+	assert.Equal(t, []record{{Msg: "out of time", Dropped: 1024}}, logs["out of time"])
 	require.Len(t, logs["magpie: task failed"], 1)
 	assert.Equal(t, "job 1: context canceled: magpie: pool is shut down", logs["magpie: task failed"][0].Error)
 	assert.Empty(t, logs["job done"])

@@ -10,7 +10,10 @@ import (
 	"github.com/magpie/magpie"
 )
 
-type metrics struct{ queued, ran prometheus.Histogram }
+type metrics struct {
+	queued, ran prometheus.Histogram
+	responses   *prometheus.CounterVec
+}
 
 func newMetrics() metrics {
 	histogram := func(name, help string) prometheus.Histogram {
@@ -19,20 +22,38 @@ func newMetrics() metrics {
 		})
 	}
 	return metrics{
-		queued: histogram("magpie_queue_wait_seconds", "Time from submitting a task to starting it."),
-		ran:    histogram("magpie_run_seconds", "Time in a task's function."),
+		queued:    histogram("magpie_queue_wait_seconds", "Time from submitting a search or a job to starting it."),
+		ran:       histogram("magpie_run_seconds", "Time that a search or a job ran for."),
+		responses: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "http_responses_total", Help: "Responses, by status."}, []string{"code"}),
 	}
 }
 
+type timedKey struct{}
+
+// timed says whether tasks submitted with the result belong in the histograms. A loop
+// is made of tasks too, some of which find nothing to do and would drag the figures down.
+func timed(ctx context.Context, wanted bool) context.Context {
+	return context.WithValue(ctx, timedKey{}, wanted)
+}
+
 // observe is the pool's OnFinish.
-func (m metrics) observe(_ context.Context, task magpie.TaskInfo) {
+func (m metrics) observe(ctx context.Context, task magpie.TaskInfo) {
+	if ctx.Value(timedKey{}) != true {
+		return
+	}
 	m.queued.Observe(task.Queued.Seconds())
-	m.ran.Observe(task.Ran.Seconds())
+	if task.Ran > 0 { // it started
+		m.ran.Observe(task.Ran.Seconds())
+	}
+}
+
+func (m metrics) counting(h http.HandlerFunc) http.Handler {
+	return promhttp.InstrumentHandlerCounter(m.responses, h)
 }
 
 func (m metrics) handler(pool *magpie.Pool) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.queued, m.ran, prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+	registry.MustRegister(m.queued, m.ran, m.responses, prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		gauge := func(name, help string, n int) {
 			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, float64(n))
 		}
@@ -50,7 +71,8 @@ func (m metrics) handler(pool *magpie.Pool) http.Handler {
 		counter("magpie_failed_total", "Tasks that returned an error or panicked.", s.Failed)
 		counter("magpie_panicked_total", "Tasks that panicked.", s.Panicked)
 		counter("magpie_canceled_total", "Tasks whose context ended before they started.", s.Canceled)
-		counter("magpie_dropped_total", "Tasks evicted, or discarded at shutdown.", s.Dropped)
+		counter("magpie_dropped_total", "Tasks shed, or discarded at shutdown.", s.Dropped)
+		counter("magpie_shed_total", "Tasks shed because they were too late for their deadline.", s.Shed)
 		counter("magpie_stolen_total", "Tasks taken from another worker's deque.", s.Stolen)
 	}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
