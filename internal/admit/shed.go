@@ -1,6 +1,8 @@
 package admit
 
 import (
+	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,8 +30,8 @@ const (
 
 // A history is what a lane knows of the work that had a ticket.
 type history struct {
-	overloadedUntil atomic.Int64 // a value of Host.Now
-	typical         atomic.Int64 // the third longest of runs, so that a slow call or two change nothing
+	overloadedUntil, nextYield atomic.Int64 // values of Host.Now
+	typical                    atomic.Int64 // the third longest of runs, so that a slow call or two change nothing
 
 	mu   sync.Mutex
 	runs [16]time.Duration
@@ -52,6 +54,19 @@ func (h *history) record(ran time.Duration, missed bool) {
 		first, second, third = max(first, run), max(second, min(first, run)), max(third, min(second, run))
 	}
 	h.typical.Store(int64(third))
+}
+
+// yield lets the callers of shed work, and new ones, have a processor. If tasks that
+// compute keep them all, requests otherwise grow old in the runtime's queue, where
+// nothing sheds them. Nothing waits on this: after a slow yield there is none for
+// four times as long, so it costs a lane a fifth of one seat at most.
+func (h *history) yield(host *task.Host) {
+	start, due := host.Now(), h.nextYield.Load()
+	if int64(start) >= due && h.nextYield.CompareAndSwap(due, math.MaxInt64) {
+		runtime.Gosched()
+		end := host.Now()
+		h.nextYield.Store(int64(end + 4*(end-start)))
+	}
 }
 
 // A Ticket is a task.Ticket for work in a lane. A group's members can also ride on it.
@@ -86,6 +101,14 @@ func (l *Lane) NewTicket(root *task.Task, deadline time.Time) *Ticket {
 
 // Begin implements task.Ticket.
 func (t *Ticket) Begin() bool {
+	if t.begin() {
+		return true
+	}
+	t.lane.history.yield(t.lane.queue.config.Host)
+	return false
+}
+
+func (t *Ticket) begin() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.state < begun {
