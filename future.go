@@ -3,6 +3,7 @@ package magpie
 import (
 	"context"
 
+	"github.com/magpie/magpie/internal/inline"
 	"github.com/magpie/magpie/internal/task"
 	"github.com/magpie/magpie/internal/wait"
 )
@@ -90,12 +91,12 @@ func TrySubmit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T,
 func Run[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error), opts ...Option) (T, error) {
 	var value T
 	if p.isPlain(ctx, fn == nil, opts) {
-		if ran, err := p.runLight(ctx, func(ctx context.Context) (err error) { value, err = fn(ctx); return err }); ran {
+		if ran, err := inline.Light(ctx, p.scheduler(), func(ctx context.Context) (err error) { value, err = fn(ctx); return err }); ran {
 			return value, err
 		}
 	}
 	f := newFuture(p, fn)
-	if err := p.run(ctx, &f.task, fn == nil, opts); err != nil {
+	if err := inline.Run(ctx, &f.task, func() error { return p.submit(ctx, &f.task, fn == nil, opts, onCaller) }); err != nil {
 		return value, err
 	}
 	return f.value, f.task.Result()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/inline"
 	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/roster"
 	"github.com/magpie/magpie/internal/seat"
@@ -104,7 +105,7 @@ func (p *Pool) TryGo(ctx context.Context, fn func(context.Context) error, opts .
 //
 // RunPending runs nothing on top of 100,000 stacked tasks, or if ctx is nil.
 func (p *Pool) RunPending(ctx context.Context) bool {
-	if p.check(ctx) == nil && p.runPending(ctx) {
+	if p.check(ctx) == nil && inline.Pending(ctx, &p.host, findPending) {
 		return true
 	}
 	runtime.Gosched()

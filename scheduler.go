@@ -18,6 +18,12 @@ func (p *Pool) scheduler() *scheduler { return (*scheduler)(p) }
 func (s *scheduler) pool() *Pool      { return (*Pool)(s) }
 
 func (s *scheduler) Host() *task.Host                      { return &s.host }
+func (s *scheduler) Queue() *admit.Queue                   { return &s.queue }
+func (s *scheduler) Prompt() bool                          { return s.seats.Awake() && s.seats.HasFree() }
+func (s *scheduler) Shrinking() bool                       { return s.seats.Shrinking() }
+func (s *scheduler) Leave(a *task.Account)                 { s.pool().leave(localOf(a)) }
+func (s *scheduler) StageOf(a *task.Account) *admit.Stage  { return &localOf(a).stage }
+func (s *scheduler) HasInsideWork(a *task.Account) bool    { return s.pool().hasInsideWork(localOf(a)) }
 func (s *scheduler) Parallelism() int                      { return max(s.seats.Size(), s.config.MaxWorkers) }
 func (s *scheduler) Refuse(err error) error                { return s.pool().refuse(err) }
 func (s *scheduler) Accept(a *task.Account) error          { return dequeOf(a).accept(nil) }
@@ -35,17 +41,19 @@ func (s *scheduler) FreeSeat() *task.Account {
 	return s.host.Common()
 }
 
-func (s *scheduler) Stage(m admit.Member, scope *task.Task, g admit.Group, first bool) bool {
-	l := localOf(scope.Account())
-	if first && (l == s.common || s.host.Timed() || s.pool().hasWork()) {
-		return false
+func (s *scheduler) Idle() bool { return !s.pool().hasWork() }
+
+func (s *scheduler) Sit(ifIdle bool) *task.Account {
+	if ifIdle {
+		if s.queue.Flush(); s.pool().hasWork() {
+			return nil
+		}
 	}
-	return s.queue.Stage(&l.stage, m, scope, g, first)
+	if l := s.pool().takeSeat(); l != nil {
+		return &l.account
+	}
+	return nil
 }
-
-func (s *scheduler) Prompt() bool { return s.seats.Awake() && s.seats.HasFree() }
-
-func (s *scheduler) Queue() *admit.Queue { return &s.queue }
 
 func (s *scheduler) Offer(t, caller *task.Task) error {
 	if caller != nil {

@@ -3,8 +3,8 @@ package magpie
 import (
 	"context"
 
+	"github.com/magpie/magpie/internal/call"
 	"github.com/magpie/magpie/internal/errs"
-	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/task"
 )
 
@@ -66,25 +66,15 @@ func (p *Pool) abort() {
 	p.host.Abort() // inside work is refused under the deque's lock, so the sweep below misses none
 
 	// Claim everything first: an interrupted task would free its worker.
-	var queued []*task.Task
 	a, locals := p.host.Common(), p.locals.All()
-	p.queue.Flush()
-	for stall := park.Stall(0); ; {
-		if e := p.queue.Take(a); !e.None() {
-			queued = append(queued, e.NeedTask(&p.host))
-		} else if pushed, popped := p.queue.Counts(); pushed == popped {
-			break
-		} else {
-			stall.Wait() // a producer is still writing
-		}
-	}
+	queued := p.queue.TakeAll(a)
 	for _, l := range locals {
 		for t := l.takeOldest(a); t != nil; t = l.takeOldest(a) {
 			queued = append(queued, t)
 		}
 	}
-	defer task.Each(queued, func(t *task.Task) { t.Skip(a, task.Discarded, ErrShutdown) })
-	task.Each(locals, func(l *local) { l.account.CancelAll() })
+	defer call.Each(queued, func(t *task.Task) { t.Skip(a, task.Discarded, ErrShutdown) })
+	call.Each(locals, func(l *local) { l.account.CancelAll() })
 }
 
 func (p *Pool) awaitStop(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/inline"
 	"github.com/magpie/magpie/internal/task"
 )
 
@@ -92,7 +93,7 @@ func (p *Pool) admit(e admit.Entry, caller *task.Task, priority Priority, m mode
 		t.SetPriority(int(priority))
 	}
 	if m == onCaller {
-		if tried, err := p.runOnCaller(t, caller); tried {
+		if tried, err := inline.Task(p.scheduler(), t, caller); tried {
 			return err
 		}
 	}

@@ -81,6 +81,16 @@ func (l *local) find(turn uint32, volunteer bool) (e admit.Entry) {
 	return e
 }
 
+// findPending is find for RunPending.
+func findPending(a *task.Account) admit.Entry {
+	l := localOf(a)
+	e := l.find(l.turns.Load(), true)
+	if !e.None() {
+		l.turns.Add(1)
+	}
+	return e
+}
+
 // The pauses of a search, in steps of park.Pause.
 const (
 	streamPause = 20 // lets a producer get ahead, or each slot would cross cores while it is being written

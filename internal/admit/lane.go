@@ -82,7 +82,7 @@ func (l *Lane) Await(e Entry) error {
 	if e.Task != nil {
 		source = e.Task.Source()
 	}
-	caller := l.queue.config.Host.NewOutsider()
+	caller := l.queue.config.Host.Parkers().NewOutsider()
 	defer caller.Done()
 	return l.line.Wait((*room)(l), e, caller.Parker, func() error { return caller.ParkUntil(e.Ctx, source, nil) })
 }

@@ -196,6 +196,20 @@ func (q *Queue) Take(a *task.Account) Entry {
 	}
 }
 
+// TakeAll claims every task of a closed queue.
+func (q *Queue) TakeAll(a *task.Account) (all []*task.Task) {
+	q.Flush()
+	for stall := park.Stall(0); ; {
+		if e := q.Take(a); !e.None() {
+			all = append(all, e.NeedTask(q.config.Host))
+		} else if q.Len() == 0 {
+			return all
+		} else {
+			stall.Wait() // a producer is still writing
+		}
+	}
+}
+
 func (q *Queue) takeInTurn(a *task.Account) Entry {
 	q.mu.Lock()
 	defer q.mu.Unlock()

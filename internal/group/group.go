@@ -15,7 +15,9 @@ import (
 	"sync/atomic"
 
 	"github.com/magpie/magpie/internal/admit"
+	"github.com/magpie/magpie/internal/call"
 	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/inline"
 	"github.com/magpie/magpie/internal/task"
 	"github.com/magpie/magpie/internal/wait"
 )
@@ -23,9 +25,7 @@ import (
 // A Scheduler is what groups, loops, streams and recursion see of a pool, apart from
 // what package wait sees for them.
 type Scheduler interface {
-	Host() *task.Host
-	// Queue returns the shared queue.
-	Queue() *admit.Queue
+	inline.Pool
 	// Parallelism returns how many tasks the pool may come to execute at once.
 	Parallelism() int
 	// Submit binds a task to ctx and admits it, as magpie.Submit does.
@@ -33,11 +33,10 @@ type Scheduler interface {
 	// Refuse counts a refusal, unless err is nil, and returns it.
 	Refuse(err error) error
 
-	// FreeSeat returns the account of the seat that RunMembers is likely to take.
+	// FreeSeat returns the account of the seat that Sit is likely to take.
 	FreeSeat() *task.Account
-	// Stage accepts an outside member without a task, if the pool was idle enough
-	// for the first of its scope.
-	Stage(m admit.Member, scope *task.Task, g admit.Group, first bool) bool
+	// Idle reports that nothing is queued, except perhaps in stages.
+	Idle() bool
 	// Offer queues a member for a caller, which is nil outside, without blocking.
 	// After ErrQueueFull, call Overflow.
 	Offer(t, caller *task.Task) error
@@ -47,9 +46,6 @@ type Scheduler interface {
 	// Accept counts an inside member that is held, and Release later queues it.
 	Accept(a *task.Account) error
 	Release(t *task.Task, a *task.Account)
-	// RunMembers runs members on an outside caller, for as long as it has a seat
-	// and they are next in the queue. It reports whether it ran any.
-	RunMembers(ctx context.Context, scope *task.Task) bool
 }
 
 // A Group implements magpie.Group, whose documentation says what it promises.
@@ -168,7 +164,7 @@ func (r *round) await(ctx context.Context, w wait.Wait) {
 	if !endTogether(ctx, r.group.ctx) && ctx.Err() == nil { // the waiter may be busy with a member by then
 		defer context.AfterFunc(ctx, func() { r.fail(errs.FromContext(ctx), true) })()
 	}
-	if w.Caller == nil && r.group.scheduler.RunMembers(ctx, w.Task) {
+	if w.Caller == nil && inline.Members(ctx, r.group.scheduler, w.Task) {
 		w.Spin()
 	}
 	err = w.Until(ctx)
@@ -263,5 +259,5 @@ func (r *round) CancelQueued() {
 		}
 	}
 	r.group.mu.Unlock()
-	task.Each(queued, func(m *member) { m.task.Cancel() })
+	call.Each(queued, func(m *member) { m.task.Cancel() })
 }

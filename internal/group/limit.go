@@ -49,7 +49,7 @@ func (m *member) takeSlot(ctx context.Context, block bool) error {
 	if m.hasSlot = s.line.Len() == 0 && s.take(); m.hasSlot || !block {
 		return nil
 	}
-	caller := host.NewOutsider()
+	caller := host.Parkers().NewOutsider()
 	defer caller.Done()
 	return s.line.Wait(s, m, caller.Parker, func() error {
 		if m.round.stopped.Load() || host.Closed() {

@@ -169,10 +169,14 @@ func (m *member) list() {
 
 // stage tries to leave a member in a stage, for an outside Wait to run.
 func (r *round) stage(ctx context.Context, fn task.Func, scope *task.Task, first bool) bool {
+	s := r.group.scheduler
 	if first {
+		if h := s.Host(); scope.Account() == h.Common() || h.Timed() || !s.Idle() {
+			return false
+		}
 		r.staged.Store(true)
 	}
-	if !r.group.scheduler.Stage(admit.Member{Ctx: ctx, Fn: fn}, scope, r, first) {
+	if !r.staged.Load() || !s.Queue().Stage(s.StageOf(scope.Account()), admit.Member{Ctx: ctx, Fn: fn}, scope, r, first) {
 		return false
 	}
 	if racy.Point(); scope.Watched() || r.stopped.Load() { // they looked too early

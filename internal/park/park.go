@@ -19,9 +19,9 @@ type Parker struct {
 	alarmSet atomic.Bool
 }
 
-// SetAlarm has Unpark called within d. An alarm is never turned off, so a Parker
+// setAlarm has Unpark called within d. An alarm is never turned off, so a Parker
 // that is used over and over sets its timer only once in every d.
-func (p *Parker) SetAlarm(d time.Duration) {
+func (p *Parker) setAlarm(d time.Duration) {
 	switch {
 	case p.alarmSet.Load() || p.alarmSet.Swap(true):
 	case p.alarm != nil:
@@ -30,9 +30,6 @@ func (p *Parker) SetAlarm(d time.Duration) {
 		p.alarm = time.AfterFunc(d, func() { p.alarmSet.Store(false); p.Unpark() })
 	}
 }
-
-// AlarmSet reports whether an alarm is still to go off.
-func (p *Parker) AlarmSet() bool { return p.alarmSet.Load() }
 
 // Park sleeps until Unpark is called, or one of the channels, which may be nil,
 // is closed. It can return early, because of an Unpark that was meant for the
@@ -57,7 +54,15 @@ func (p *Parker) Unpark() {
 // A Cache reuses Parkers, so that sleeping allocates nothing. A channel must not
 // leave the synctest bubble that it was made in, so each pool has its own Cache.
 // A nil Cache reuses nothing.
-type Cache struct{ unused sync.Pool }
+type Cache struct {
+	unused       sync.Pool
+	inside       func() bool
+	promptChecks atomic.Int32 // see Outsider
+}
+
+// NewCache returns the Cache of a pool. The function reports whether the calling
+// goroutine is running one of that pool's tasks.
+func NewCache(inside func() bool) *Cache { return &Cache{inside: inside} }
 
 // Get returns a Parker for the calling goroutine.
 func (c *Cache) Get() *Parker {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/magpie/magpie/internal/call"
 	"github.com/magpie/magpie/internal/errs"
 	"github.com/magpie/magpie/internal/group"
 	"github.com/magpie/magpie/internal/task"
@@ -122,6 +123,6 @@ func (s *stream[In, Out]) abandon() {
 		s.inFlight--
 		tasks[s.inFlight] = &s.oldest.task
 	}
-	task.Each(tasks, wait.Interrupt)
-	task.Each(tasks, func(t *task.Task) { wait.For(s.ctx, t).Join() })
+	call.Each(tasks, wait.Interrupt)
+	call.Each(tasks, func(t *task.Task) { wait.For(s.ctx, t).Join() })
 }

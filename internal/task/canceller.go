@@ -2,6 +2,8 @@ package task
 
 import (
 	"context"
+
+	"github.com/magpie/magpie/internal/call"
 )
 
 // A canceller ends something that an abort cannot find in a queue, such as the
@@ -55,5 +57,5 @@ func (a *Account) CancelAll() {
 		all = append(all, c.cancel)
 	}
 	a.mu.Unlock()
-	Each(all, func(cancel context.CancelCauseFunc) { cancel(causeShutdown) })
+	call.Each(all, func(cancel context.CancelCauseFunc) { cancel(causeShutdown) })
 }

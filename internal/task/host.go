@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/magpie/magpie/internal/call"
 	"github.com/magpie/magpie/internal/park"
 )
 
@@ -28,30 +29,28 @@ type Hooks struct {
 
 // A Host is what the tasks of one pool share.
 type Host struct {
-	Owner   any // the pool
-	Parkers *park.Cache
+	Owner any // the pool
 
 	hooks                    Hooks
-	mark                     mark
+	mark                     call.Mark
+	parkers                  *park.Cache // nil without a pool
 	created                  time.Time
 	closing                  chan struct{}
 	closed, aborted, stopped atomic.Bool
 	_                        park.Pad
 
-	anonymous    Task // see Anonymous
-	discarded    atomic.Int64
-	_            park.Pad
-	promptChecks atomic.Int32 // see Outsider
+	anonymous Task // see Anonymous
+	discarded atomic.Int64
 }
 
 // Init prepares the host of a pool. Tasks that run in no seat use the common
 // account. With a nil owner it is the host of tasks that belong to no pool.
 func (h *Host) Init(owner any, common *Account, hooks Hooks) {
-	h.Owner, h.hooks, h.mark = owner, hooks, noPool
+	h.Owner, h.hooks, h.mark = owner, hooks, call.NoPool
 	h.anonymous.host, h.anonymous.account, h.anonymous.work = h, common, quiet{}
 	h.anonymous.bindValues(context.Background(), Site{})
 	if owner != nil {
-		h.Parkers, h.mark, h.created, h.closing = new(park.Cache), newMark(), time.Now(), make(chan struct{})
+		h.parkers, h.mark, h.created, h.closing = park.NewCache(h.Running), call.NewMark(), time.Now(), make(chan struct{})
 	}
 }
 
@@ -61,6 +60,12 @@ func (h *Host) Anonymous() *Task { return &h.anonymous }
 
 // Common returns the account that belongs to no seat.
 func (h *Host) Common() *Account { return h.anonymous.account }
+
+// Running reports whether the calling goroutine is running one of h's tasks.
+func (h *Host) Running() bool { return h.mark.OnStack(1) > 0 }
+
+// Parkers returns the cache for goroutines that wait for h's tasks.
+func (h *Host) Parkers() *park.Cache { return h.parkers }
 
 // Now reads the monotonic clock.
 func (h *Host) Now() time.Duration { return time.Since(h.created) }
@@ -79,7 +84,7 @@ func (h *Host) Close() {
 func (h *Host) Abort() { h.aborted.Store(true) }
 
 // Stop is called once, when no task is or will be left.
-func (h *Host) Stop() { h.stopped.Store(true); h.mark.free() }
+func (h *Host) Stop() { h.stopped.Store(true); h.mark.Free() }
 
 func (h *Host) Closed() bool             { return h.closed.Load() }
 func (h *Host) Closing() <-chan struct{} { return h.closing }

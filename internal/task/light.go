@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/magpie/magpie/internal/call"
 	"github.com/magpie/magpie/internal/racy"
 )
 
@@ -84,7 +85,7 @@ func (l *Light) Run(fn Func) bool {
 			return false
 		}
 	}
-	returned, err := call(l, a.host.mark, fn)
+	returned, err := call.Func(l, a.host.mark, fn)
 	if returned && err == nil && l.undisturbed() && a.lightsDone.CompareAndSwap(l.ticket, l.ticket+1) {
 		return true
 	}

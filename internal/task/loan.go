@@ -68,7 +68,7 @@ func (lender) Grant(t *Task) error {
 func (l *Loan) TooHigh() bool { return l.height >= MaxDepth && l.measure() >= MaxDepth }
 
 func (l *Loan) measure() uint32 {
-	l.height = uint32(max(l.lender.host.mark.onStack(MaxDepth), 1))
+	l.height = uint32(max(l.lender.host.mark.OnStack(MaxDepth), 1))
 	return l.height
 }
 

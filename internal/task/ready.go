@@ -5,6 +5,7 @@ package task
 // sees the other.
 
 import (
+	"github.com/magpie/magpie/internal/call"
 	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/racy"
 )
@@ -30,7 +31,7 @@ func (t *Task) publish(a *Account) {
 		a.NoteWake()
 		close(done)
 	}
-	Each(callbacks, t.callBack)
+	call.Each(callbacks, t.callBack)
 }
 
 // Sleep parks once, and returns at the latest when t is ready or one of the
@@ -75,7 +76,7 @@ func (t *Task) OnReady(callback func()) {
 
 // callBack calls a callback, and reports its panic or exit like a task's.
 func (t *Task) callBack(callback func()) {
-	guard(callback, func(recovered any) {
+	call.Guard(callback, func(recovered any) {
 		_, err := t.host.crashOutcome(recovered)
 		t.host.Report(t, err)
 	})

@@ -5,6 +5,7 @@ package task
 import (
 	"context"
 
+	"github.com/magpie/magpie/internal/call"
 	"github.com/magpie/magpie/internal/errs"
 )
 
@@ -23,7 +24,7 @@ func (t *Task) Start(a *Account) {
 		return
 	}
 	body := t.work.(Body)
-	if returned, err := call(t, t.host.mark, body.Run); returned {
+	if returned, err := call.Func(t, t.host.mark, body.Run); returned {
 		t.endBody(body, outcomeOf(err), err)
 	}
 }
@@ -43,7 +44,7 @@ func (t *Task) Skip(a *Account, o Outcome, err error) {
 		if shed {
 			o, err = Shed, errs.ErrShed
 		}
-		defer Each(riders, func(rider *Task) {
+		defer call.Each(riders, func(rider *Task) {
 			if rider.Claim(a) {
 				rider.Skip(a, o, err)
 			}

@@ -1,6 +1,5 @@
-// Package task is the life of one function call: its state, its context, its
-// family, and the one place where a user's function is called. It knows nothing
-// of queues or workers.
+// Package task is the life of one function call: its state, its context and its
+// family. It knows nothing of queues or workers.
 //
 // A task goes through four steps, each of them a change to its state word:
 //

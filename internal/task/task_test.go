@@ -47,7 +47,7 @@ func TestSleeperLooksAgainOnceItCanBeWoken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h, a := newHost(t)
 		ready := run(t, a, func(*Task) {})
-		ready.Sleep(h.Parkers.Get(), nil, nil) // or the bubble reports a deadlock
+		ready.Sleep(h.Parkers().Get(), nil, nil) // or the bubble reports a deadlock
 		assert.Nil(t, ready.sleeper.Load())
 	})
 }

@@ -3,6 +3,8 @@ package task
 import (
 	"context"
 	"time"
+
+	"github.com/magpie/magpie/internal/call"
 )
 
 // timed wraps the body of a task in a pool with OnFinish.
@@ -45,5 +47,5 @@ func (b *timed) Ended(t *Task, o Outcome, err error) {
 func (b *timed) reportAndPublish(t *Task, a *Account) {
 	t.work = b.err
 	defer t.publish(a)
-	callHook(func() { b.host.hooks.OnFinish(t, b.started-b.submitted, b.end-b.started, b.err) })
+	call.Hook(func() { b.host.hooks.OnFinish(t, b.started-b.submitted, b.end-b.started, b.err) })
 }

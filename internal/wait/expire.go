@@ -3,6 +3,7 @@ package wait
 import (
 	"context"
 
+	"github.com/magpie/magpie/internal/call"
 	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/task"
 )
@@ -28,7 +29,7 @@ func sweep(t *task.Task) {
 		return
 	}
 	kin := task.LineageOf(t)
-	task.Each(t.Host().Owner.(Pool).Search(t.Host().Common(), &kin, true), func(d *task.Task) {
+	call.Each(t.Host().Owner.(Pool).Search(t.Host().Common(), &kin, true), func(d *task.Task) {
 		if d.Expired() != nil {
 			d.Cancel()
 		} else { // its context is its own, or the end has not reached it yet

@@ -90,7 +90,7 @@ func (w Wait) block(ctx context.Context, limited bool) error {
 	if t.Ready() {
 		return nil
 	}
-	caller, expiry := t.Host().NewOutsider(), expiry{origin: t.Origin()}
+	caller, expiry := t.Host().Parkers().NewOutsider(), expiry{origin: t.Origin()}
 	defer caller.Done()
 	for !t.Ready() {
 		if expiry.check(w) {
@@ -124,8 +124,8 @@ func (w Wait) help(ctx context.Context, limited bool) error {
 	if h.kin.Includes(w.Caller) {
 		return errs.ErrDeadlock
 	}
-	h.parker = t.Host().Parkers.Get()
-	defer t.Host().Parkers.Put(h.parker)
+	h.parker = t.Host().Parkers().Get()
+	defer t.Host().Parkers().Put(h.parker)
 	defer h.watcher.Stop(t)
 	for !t.Ready() {
 		if err := errs.FromContext(ctx); err != nil {

@@ -1,7 +1,7 @@
-package task
+package call
 
 // Go does not tell a goroutine which one it is, but it can read its own stack.
-// So call spells out the pool's number in stack frames, one for each binary digit
+// So Func spells out the pool's number in stack frames, one for each binary digit
 // after the leading 1, and a goroutine can find out whose tasks it is running.
 // Reading takes about a microsecond, so it is for paths that would otherwise
 // sleep. Numbers are reused, so a program's first pool adds no frame at all.
@@ -14,19 +14,20 @@ import (
 	"sync"
 )
 
-// A mark is the number of a pool that has not stopped, counting from 1.
-type mark uint
+// A Mark is the number of a pool that has not stopped, counting from 1.
+type Mark uint
 
-// noPool marks the tasks that belong to no pool. No program has that many.
-const noPool mark = 1 << 31
+// NoPool marks the tasks that belong to no pool. No program has that many.
+const NoPool Mark = 1 << 31
 
 var marks struct {
 	sync.Mutex
-	last   mark
-	unused []mark // in order
+	last   Mark
+	unused []Mark // in order
 }
 
-func newMark() mark {
+// NewMark returns the least mark that is not in use.
+func NewMark() Mark {
 	marks.Lock()
 	defer marks.Unlock()
 	if len(marks.unused) == 0 {
@@ -38,7 +39,8 @@ func newMark() mark {
 	return m
 }
 
-func (m mark) free() {
+// Free lets another pool have m.
+func (m Mark) Free() {
 	marks.Lock()
 	defer marks.Unlock()
 	i, _ := slices.BinarySearch(marks.unused, m)
@@ -46,18 +48,19 @@ func (m mark) free() {
 }
 
 //go:noinline
-func zero(ctx context.Context, m mark, fn Func) (bool, error) { return call(ctx, m, fn) }
+func zero(ctx context.Context, m Mark, fn func(context.Context) error) (bool, error) {
+	return Func(ctx, m, fn)
+}
 
 //go:noinline
-func one(ctx context.Context, m mark, fn Func) (bool, error) { return call(ctx, m, fn) }
+func one(ctx context.Context, m Mark, fn func(context.Context) error) (bool, error) {
+	return Func(ctx, m, fn)
+}
 
 func entryOf(f any) uintptr { return reflect.ValueOf(f).Pointer() }
 
-// Running reports whether the calling goroutine is running one of h's tasks.
-func (h *Host) Running() bool { return h.mark.onStack(1) > 0 }
-
-// onStack counts the calling goroutine's calls that bear m, up to most.
-func (m mark) onStack(most int) int {
+// OnStack counts the calling goroutine's calls that bear m, up to most.
+func (m Mark) OnStack(most int) int {
 	for pcs := make([]uintptr, 32); ; pcs = make([]uintptr, 8*len(pcs)) {
 		n := runtime.Callers(0, pcs)
 		if found := m.count(pcs[:n], most); found == most || n < len(pcs) {
@@ -67,10 +70,10 @@ func (m mark) onStack(most int) int {
 }
 
 // count reads frames from the newest down. A call with digits d and e shows as
-// call, d, call, e, call, and then something else.
-func (m mark) count(pcs []uintptr, most int) (found int) {
-	var read mark
-	callPC, zeroPC, onePC := entryOf(call), entryOf(zero), entryOf(one)
+// Func, d, Func, e, Func, and then something else.
+func (m Mark) count(pcs []uintptr, most int) (found int) {
+	var read Mark
+	callPC, zeroPC, onePC := entryOf(Func), entryOf(zero), entryOf(one)
 	for _, pc := range pcs {
 		switch runtime.FuncForPC(pc - 1).Entry() {
 		case callPC:

@@ -1,4 +1,4 @@
-package task
+package park
 
 import (
 	"cmp"
@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/magpie/magpie/internal/errs"
-	"github.com/magpie/magpie/internal/park"
 )
 
 // A task that forgets to pass on its context looks like an outside caller, and if
@@ -22,34 +21,34 @@ const (
 
 // An Outsider is a caller whose context is outside the pool, while it has to wait.
 type Outsider struct {
-	*park.Parker
-	host          *Host
+	*Parker
+	cache         *Cache
 	slept, proven bool
 }
 
 // NewOutsider returns an Outsider for the calling goroutine. Call Done when the wait is over.
-func (h *Host) NewOutsider() Outsider {
-	return Outsider{Parker: h.Parkers.Get(), host: h, proven: h.Owner == nil}
+func (c *Cache) NewOutsider() Outsider {
+	return Outsider{Parker: c.Get(), cache: c, proven: c == nil}
 }
 
 // Done gives up the parker.
-func (o *Outsider) Done() { o.host.Parkers.Put(o.Parker) }
+func (o *Outsider) Done() { o.cache.Put(o.Parker) }
 
 // MayPark must be called before each Park. It returns false if the goroutine is
 // running one of the pool's tasks.
 func (o *Outsider) MayPark() bool {
-	h := o.host
+	c := o.cache
 	switch {
-	case o.proven, o.slept && o.AlarmSet():
-	case !o.slept && h.promptChecks.Load() <= 0:
-		o.SetAlarm(doubtAfter)
+	case o.proven, o.slept && o.alarmSet.Load():
+	case !o.slept && c.promptChecks.Load() <= 0:
+		o.setAlarm(doubtAfter)
 		o.slept = true
-	case h.Running():
-		h.promptChecks.Store(promptChecks)
+	case c.inside():
+		c.promptChecks.Store(promptChecks)
 		return false
 	default:
 		if o.proven = true; !o.slept {
-			h.promptChecks.Add(-1)
+			c.promptChecks.Add(-1)
 		}
 	}
 	return true
