@@ -13,12 +13,7 @@ import (
 
 // noPool is the host of the tasks that have no pool: those of Start, and those
 // refused for want of one. It has no workers and is never shut down.
-var noPool = func() *task.Host {
-	h, a := new(task.Host), new(task.Account)
-	a.Init(h, nil)
-	h.Init(nil, a, Config{}.hooks())
-	return h
-}()
+var noPool = task.NewPoolless(Config{}.hooks())
 
 // Start calls fn on a goroutine of its own and returns its future.
 // [Future.Interrupt] followed by [Future.Wait] stops and joins it.
@@ -30,17 +25,12 @@ var noPool = func() *task.Host {
 func Start[T any](ctx context.Context, fn func(context.Context) (T, error)) *Future[T] {
 	f := newFuture(nil, fn)
 	err := cmp.Or(Checkpoint(ctx), checkFunc(fn == nil))
-	var at task.Site
 	if err == nil {
-		at = noPool.Locate(ctx).Outside()
-		err = noPool.CheckLinks(ctx, at.Links())
+		err = f.task.Spawn(ctx)
 	}
 	if err != nil {
 		return f.refuse(ctx, err)
 	}
-	f.task.Bind(ctx, at)
-	f.task.ClaimUnqueued(noPool.Common())
-	go f.task.Start(noPool.Common())
 	return f
 }
 

@@ -3,6 +3,7 @@ package magpie
 import (
 	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/errs"
+	"github.com/magpie/magpie/internal/seat"
 	"github.com/magpie/magpie/internal/task"
 )
 
@@ -71,9 +72,15 @@ func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse 
 // run or, with useSeats, handing tasks to seats that no worker has reached yet.
 func (p *Pool) makeRoom(l *admit.Lane, e admit.Entry, useSeats bool) error {
 	for {
-		moved := l.ClearDead() || useSeats && p.fillSeat()
+		moved := l.ClearDead() || useSeats && p.seats.Hand(p.fillSeat)
 		if err := l.Push(e); err != ErrQueueFull || !moved {
 			return err
 		}
 	}
+}
+
+func (p *Pool) fillSeat(s *seat.Seat) bool {
+	l := s.Owner.(*local)
+	l.handed = p.queue.Take(&l.account)
+	return !l.handed.None()
 }

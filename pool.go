@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"github.com/magpie/magpie/internal/admit"
 	"github.com/magpie/magpie/internal/errs"
 	"github.com/magpie/magpie/internal/inline"
-	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/roster"
 	"github.com/magpie/magpie/internal/seat"
 	"github.com/magpie/magpie/internal/task"
@@ -26,8 +24,6 @@ type Pool struct {
 	seats  seat.Set
 	locals roster.Roster[local] // marks those whose deques may hold work
 
-	seating  sync.Mutex // makes one step of taking a seat and its first task; see fillSeat
-	_        park.Pad
 	rejected atomic.Uint64
 }
 
@@ -55,6 +51,7 @@ func New(config Config) (*Pool, error) {
 		IdleTimeout: config.IdleTimeout,
 		NewSeat:     func() *seat.Seat { return &p.newLocal().seat },
 		Work:        func(w *seat.Worker) { (&worker{Worker: w, pool: p}).run() },
+		Left:        p.stopIfDrained,
 		HasWork:     func() bool { return p.hasWork() || p.queue.HasStaged() },
 	})
 	return p, p.Resize(config.Workers)
@@ -130,6 +127,5 @@ func (p *Pool) Resize(workers int) error {
 		return ErrShutdown
 	}
 	p.seats.Resize(workers)
-	p.stopIfDrained()
 	return nil
 }

@@ -1,18 +1,16 @@
 package magpie
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/magpie/magpie/internal/admit"
+	"github.com/magpie/magpie/internal/seat"
 	"github.com/magpie/magpie/internal/task"
-	"github.com/magpie/magpie/internal/wait"
 )
 
-// A scheduler is a Pool as the layers below see it: a group.Scheduler and a
-// wait.Pool. The separate type keeps these methods out of the API.
+// A scheduler is a Pool as a group.Scheduler. The type keeps these methods out of the API.
 type scheduler Pool
-
-var _ wait.Pool = (*scheduler)(nil)
 
 func (p *Pool) scheduler() *scheduler { return (*scheduler)(p) }
 func (s *scheduler) pool() *Pool      { return (*Pool)(s) }
@@ -21,7 +19,7 @@ func (s *scheduler) Host() *task.Host                      { return &s.host }
 func (s *scheduler) Queue() *admit.Queue                   { return &s.queue }
 func (s *scheduler) Prompt() bool                          { return s.seats.Awake() && s.seats.HasFree() }
 func (s *scheduler) Shrinking() bool                       { return s.seats.Shrinking() }
-func (s *scheduler) Leave(a *task.Account)                 { s.pool().leave(localOf(a)) }
+func (s *scheduler) Leave(a *task.Account)                 { s.seats.Leave(&localOf(a).seat) }
 func (s *scheduler) StageOf(a *task.Account) *admit.Stage  { return &localOf(a).stage }
 func (s *scheduler) HasInsideWork(a *task.Account) bool    { return s.pool().hasInsideWork(localOf(a)) }
 func (s *scheduler) Parallelism() int                      { return max(s.seats.Size(), s.config.MaxWorkers) }
@@ -35,24 +33,24 @@ func (s *scheduler) Submit(ctx context.Context, t *task.Task, b task.Body) error
 }
 
 func (s *scheduler) FreeSeat() *task.Account {
-	if free := s.seats.Peek(); free != nil {
-		return &free.Owner.(*local).account
-	}
-	return s.host.Common()
+	return cmp.Or(accountOf(s.seats.Peek()), s.host.Common())
 }
-
 func (s *scheduler) Idle() bool { return !s.pool().hasWork() }
 
 func (s *scheduler) Sit(ifIdle bool) *task.Account {
 	if ifIdle {
-		if s.queue.Flush(); s.pool().hasWork() {
+		if s.queue.Flush(); !s.Idle() {
 			return nil
 		}
 	}
-	if l := s.pool().takeSeat(); l != nil {
-		return &l.account
+	return accountOf(s.seats.Take())
+}
+
+func accountOf(s *seat.Seat) *task.Account {
+	if s == nil {
+		return nil
 	}
-	return nil
+	return &s.Owner.(*local).account
 }
 
 func (s *scheduler) Offer(t, caller *task.Task) error {

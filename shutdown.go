@@ -4,12 +4,8 @@ import (
 	"context"
 
 	"github.com/magpie/magpie/internal/call"
-	"github.com/magpie/magpie/internal/errs"
 	"github.com/magpie/magpie/internal/task"
 )
-
-// Shutdown closes the queue, perhaps aborts, drains, and stops the workers.
-// docs/design.md sets out the steps, and package task how the end of the drain is known.
 
 // Shutdown stops the pool gracefully. It closes [Pool.Closing], refuses outside
 // work with [ErrShutdown], and releases blocked submitters with the same. Inside
@@ -81,16 +77,7 @@ func (p *Pool) awaitStop(ctx context.Context) error {
 	if p.host.Locate(ctx).Caller != nil || p.host.Running() {
 		return ErrDeadlock
 	}
-	select {
-	case <-p.seats.Stopped():
-	case <-ctx.Done():
-		select {
-		case <-p.seats.Stopped():
-		default:
-			return errs.FromContext(ctx)
-		}
-	}
-	return nil
+	return p.seats.AwaitStop(ctx)
 }
 
 // stopIfDrained sends the workers home if the pool is closed and nothing holds it open.

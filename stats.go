@@ -37,18 +37,13 @@ func (p *Pool) Stats() Stats {
 	}
 	// Outcomes are read before acceptances, so there are never more of them.
 	s := Stats{Rejected: p.rejected.Load()}
+	var n task.Tally
 	for _, l := range p.locals.All() {
-		a := &l.account
-		panics := a.Ended(task.Panicked)
-		s.Panicked += panics
-		s.Failed += panics + a.Ended(task.Failed) + a.Ended(task.Exited)
-		s.Succeeded += a.Ended(task.Succeeded)
-		s.Canceled += a.Ended(task.Canceled)
-		shed := a.Ended(task.Shed)
-		s.Shed += shed
-		s.Dropped += shed + a.Ended(task.Evicted) + a.Ended(task.Discarded)
+		n.Add(&l.account)
 		s.Stolen += l.stolen.Load()
 	}
+	s.Succeeded, s.Canceled, s.Panicked, s.Shed = n[task.Succeeded], n[task.Canceled], n[task.Panicked], n[task.Shed]
+	s.Failed, s.Dropped = n[task.Failed]+s.Panicked+n[task.Exited], n[task.Evicted]+s.Shed+n[task.Discarded]
 	var popped uint64
 	s.Accepted, popped, s.Blocked = p.queue.Tally()
 	queued := int64(s.Accepted - popped)

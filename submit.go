@@ -10,9 +10,6 @@ import (
 	"github.com/magpie/magpie/internal/task"
 )
 
-// This file is the path by which a task is admitted: to the deque of the caller's
-// seat if the call is inside, and to the shared queue if it is not.
-
 // A mode is how a call wants its task admitted.
 type mode int
 
@@ -46,10 +43,9 @@ func (p *Pool) spawn(ctx context.Context, fn task.Func, opts []Option, m mode) (
 		}
 	}
 	e, at := admit.Entry{Ctx: ctx, Fn: fn}, p.host.Locate(ctx)
-	if !at.Plain() || p.host.Timed() {
-		if err := p.host.CheckLinks(ctx, at.Links()); err != nil {
-			return p.refuse(err)
-		}
+	if at.Links() > task.MaxDepth {
+		return p.refuse(p.host.RefuseChain(ctx))
+	} else if !at.Plain() || p.host.Timed() {
 		e.Task = p.host.NewOutliving(ctx, at, fn)
 		e.Task.StartClock()
 	}
@@ -72,10 +68,8 @@ func (p *Pool) submit(ctx context.Context, t *task.Task, nilFunc bool, opts []Op
 		if ctx.Err() != nil {
 			return p.refuse(errs.FromContext(ctx))
 		}
-		if at.Links() > 0 && at.Parent() == nil { // a subtask has a limit on depth
-			if err := p.host.CheckLinks(ctx, at.Links()); err != nil {
-				return p.refuse(err)
-			}
+		if at.Links() > task.MaxDepth && at.Parent() == nil { // a subtask has a limit on depth
+			return p.refuse(p.host.RefuseChain(ctx))
 		}
 		t.Bind(ctx, at)
 		if err = p.admit(admit.Entry{Ctx: ctx, Task: t}, at.Caller, priority, m); err == nil || err != errs.ErrRetry {
@@ -84,7 +78,8 @@ func (p *Pool) submit(ctx context.Context, t *task.Task, nilFunc bool, opts []Op
 	}
 }
 
-// admit accepts or refuses an entry. The caller is nil outside.
+// admit accepts or refuses an entry. It goes to the deque of the caller's seat or,
+// if the caller is nil because the call is outside, to the shared queue.
 func (p *Pool) admit(e admit.Entry, caller *task.Task, priority Priority, m mode) error {
 	t := e.Task
 	if caller != nil {

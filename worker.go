@@ -2,7 +2,6 @@ package magpie
 
 import (
 	"github.com/magpie/magpie/internal/admit"
-	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/seat"
 	"github.com/magpie/magpie/internal/task"
 )
@@ -91,11 +90,9 @@ func findPending(a *task.Account) admit.Entry {
 	return e
 }
 
-// The pauses of a search, in steps of park.Pause.
-const (
-	streamPause = 20 // lets a producer get ahead, or each slot would cross cores while it is being written
-	stagePause  = 64 // lets the caller that staged some members come and run them
-)
+// streamPause, in steps of park.Pause, lets a producer get ahead. Otherwise each slot
+// would cross cores while it is being written.
+const streamPause = 20
 
 // search returns a task, with w in a seat for it, or none if w has left the pool.
 // If streaming, its last task came from an outside Go, so more may follow.
@@ -104,7 +101,7 @@ func (w *worker) search(streaming bool) admit.Entry {
 	if l := w.local; l != nil {
 		w.local = nil
 		w.StartSearching(l.account.Woke())
-		if p.leave(l); streaming {
+		if p.seats.Leave(&l.seat); streaming {
 			w.Spin(streamPause)
 		}
 	}
@@ -113,11 +110,7 @@ func (w *worker) search(streaming bool) admit.Entry {
 			w.StopSearching(p.queue.Len)
 			return e
 		}
-		if p.queue.FlushSeen() {
-			for i := 0; i < stagePause && !p.hasWork(); i++ {
-				park.Pause(1)
-			}
-		}
+		p.queue.FlushStale(p.hasWork)
 		if !w.Spin(1) {
 			w.lights = task.Lights{} // or their neighbours' values stay alive
 			if !w.Sleep() {
@@ -129,54 +122,22 @@ func (w *worker) search(streaming bool) admit.Entry {
 
 // sit takes a seat and a task for it, or neither.
 func (w *worker) sit() (e admit.Entry) {
-	p := w.pool
-	if !p.hasWork() && !p.seats.AnyHanded() {
-		return e
-	}
-	p.seating.Lock()
-	defer p.seating.Unlock()
-	if s := w.TakeHanded(); s != nil { // before any other, since nobody else will be woken for it
-		w.local = s.Owner.(*local)
-		e, w.local.handed = w.local.handed, e
-		return e
-	}
-	if l := p.takeSeat(); l != nil {
-		if e = l.find(w.turns, false); e.None() {
-			p.leave(l)
-		} else {
-			w.local = l
-		}
+	if w.pool.hasWork() || w.pool.seats.AnyHanded() {
+		w.Sit(func(s *seat.Seat) bool {
+			l := s.Owner.(*local)
+			if e, l.handed = l.handed, e; e.None() {
+				e = l.find(w.turns, false)
+			}
+			if !e.None() {
+				w.local = l
+			}
+			return !e.None()
+		})
 	}
 	return e
-}
-
-// fillSeat does for a worker that has not woken yet what sit would, so that a free
-// seat counts as room in the queue. It returns false only if every seat has had a
-// task out of the queues: the lock excludes a worker that is half-way through sit.
-func (p *Pool) fillSeat() bool {
-	p.seating.Lock()
-	defer p.seating.Unlock()
-	defer p.stopIfDrained()
-	return p.seats.Hand(func(s *seat.Seat) bool {
-		l := s.Owner.(*local)
-		l.handed = p.queue.Take(&l.account)
-		return !l.handed.None()
-	})
 }
 
 // hasWork reports whether a worker that took a seat now would find a task.
 func (p *Pool) hasWork() bool {
 	return p.queue.HasWork() || p.locals.AnyMarked() && p.hasInsideWork(nil)
-}
-
-func (p *Pool) takeSeat() *local {
-	if s := p.seats.Take(); s != nil {
-		return s.Owner.(*local)
-	}
-	return nil
-}
-
-func (p *Pool) leave(l *local) {
-	p.seats.Leave(&l.seat)
-	p.stopIfDrained()
 }

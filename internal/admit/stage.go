@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/magpie/magpie/internal/park"
 	"github.com/magpie/magpie/internal/task"
 )
 
@@ -129,9 +130,16 @@ func (q *Queue) Flush() {
 	}
 }
 
-// FlushSeen is Flush for a searcher. It leaves alone the stages that have filled
-// since the last call, and reports whether there are any.
-func (q *Queue) FlushSeen() bool { return q.stages.any.Load() && q.flush(true) }
+// FlushStale is Flush for a searcher. It leaves alone the stages that have filled since
+// the last call. If there are any, it gives their callers some microseconds to come and
+// run the members, unless there is other work.
+func (q *Queue) FlushStale(hasWork func() bool) {
+	if q.stages.any.Load() && q.flush(true) {
+		for i := 0; i < 64 && !hasWork(); i++ {
+			park.Pause(1)
+		}
+	}
+}
 
 func (q *Queue) flush(onlySeen bool) (left bool) {
 	all := &q.stages

@@ -22,10 +22,10 @@ import (
 	"github.com/magpie/magpie/internal/wait"
 )
 
-// A Scheduler is what groups, loops, streams and recursion see of a pool, apart from
-// what package wait sees for them.
+// A Scheduler is what groups, loops, streams and recursion see of a pool.
 type Scheduler interface {
 	inline.Pool
+	wait.Pool
 	// Parallelism returns how many tasks the pool may come to execute at once.
 	Parallelism() int
 	// Submit binds a task to ctx and admits it, as magpie.Submit does.

@@ -57,8 +57,8 @@ func (r *round) add(ctx context.Context, fn task.Func) error {
 	caller, before := at.Caller, r.scope.Load()
 	var m *member
 	var scope *task.Task
-	if err == nil && (at.Links() > 0 || g.links > 0) {
-		err = s.Host().CheckLinks(ctx, max(at.Links(), g.links))
+	if err == nil && max(at.Links(), g.links) > task.MaxDepth {
+		err = s.Host().RefuseChain(ctx)
 	}
 	if err == nil && g.limit > 0 {
 		m = r.newMember(fn)

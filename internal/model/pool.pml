@@ -132,7 +132,7 @@ inline stopIfDrained() {
 	fi
 }
 
-/* Pool.leave */
+/* Set.Leave */
 inline leaveSeat() {
 	atomic {
 		if
@@ -199,7 +199,7 @@ proctype producer(byte id) {
 	fi
 }
 
-/* Pool.runOnCaller. A caller that gets no seat would go on as a producer. */
+/* inline.Task. A caller that gets no seat would go on as a producer. */
 proctype caller() {
 	bool seated;
 	if

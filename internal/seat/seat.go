@@ -42,6 +42,7 @@ type Config struct {
 	IdleTimeout time.Duration // after which it shrinks again
 	NewSeat     func() *Seat  // called under the set's lock
 	Work        func(*Worker) // a worker's goroutine; it starts by searching
+	Left        func()        // is called when a seat has been left or retired
 	HasWork     func() bool   // whether a task is queued that a searcher could take
 }
 
@@ -60,6 +61,7 @@ type Set struct {
 	waking    atomic.Int32 // those of them that have not had a processor yet
 	_         park.Pad
 
+	seating  sync.Mutex // makes one step of taking a seat and finding its first task; see Hand
 	mu       sync.Mutex
 	size     atomic.Int32 // the last Resize, or zero after Stop; written under mu
 	stopping bool
@@ -164,6 +166,7 @@ func (s *Set) Leave(seat *Seat) {
 	s.hint.Put(seat)
 	racy.Point()
 	s.NotifyIfWork() // the second look
+	s.config.Left()
 }
 
 func (s *Set) list(seat *Seat) {
@@ -173,8 +176,11 @@ func (s *Set) list(seat *Seat) {
 
 // Hand takes a seat, growing the set if need be, for a worker that has yet to
 // arrive. It calls prepare to give the seat a task, and leaves the seat again if
-// that returns false. It reports whether there was a seat.
+// that returns false. It reports whether there was a seat. If not, every seat has had
+// a task, since the lock excludes a worker that is half-way through Sit.
 func (s *Set) Hand(prepare func(*Seat) bool) bool {
+	s.seating.Lock()
+	defer s.seating.Unlock()
 	if s.listed.Load() == 0 && !s.canWake.Load() {
 		return false
 	}

@@ -1,5 +1,11 @@
 package seat
 
+import (
+	"context"
+
+	"github.com/magpie/magpie/internal/errs"
+)
+
 // Resize adds seats at once, and retires surplus ones as they become free.
 func (s *Set) Resize(size int) {
 	s.mu.Lock()
@@ -8,6 +14,7 @@ func (s *Set) Resize(size int) {
 	}
 	s.unlock()
 	s.NotifyIfWork()
+	s.config.Left()
 }
 
 // Size returns the size that was last set.
@@ -23,8 +30,19 @@ func (s *Set) Stop() bool {
 	return first
 }
 
-// Stopped returns a channel that is closed when the last worker has left.
-func (s *Set) Stopped() <-chan struct{} { return s.stopped }
+// AwaitStop returns nil once the last worker has left, or else the error of ctx when that ends.
+func (s *Set) AwaitStop(ctx context.Context) error {
+	select {
+	case <-s.stopped:
+	case <-ctx.Done():
+		select {
+		case <-s.stopped:
+		default:
+			return errs.FromContext(ctx)
+		}
+	}
+	return nil
+}
 
 // Shrinking reports whether whoever is in a seat should leave it after this task.
 func (s *Set) Shrinking() bool { return s.surplus.Load() > 0 }

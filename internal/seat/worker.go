@@ -109,9 +109,22 @@ func (w *Worker) StopSearching(backlog func() int) {
 	}
 }
 
-// TakeHanded returns a seat from Hand, or nil.
-func (w *Worker) TakeHanded() *Seat {
+// Sit takes a seat, if it can, and calls find to get a task for it. If that returns
+// false, it leaves the seat again.
+func (w *Worker) Sit(find func(*Seat) bool) {
 	s := w.set
+	s.seating.Lock()
+	defer s.seating.Unlock()
+	seat := s.takeHanded() // before any other, since nobody else will be woken for it
+	if seat == nil {
+		seat = s.Take()
+	}
+	if seat != nil && !find(seat) {
+		s.Leave(seat)
+	}
+}
+
+func (s *Set) takeHanded() *Seat {
 	if s.handedOut.Load() == 0 {
 		return nil
 	}

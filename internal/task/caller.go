@@ -105,12 +105,9 @@ func (at Site) Outside() Site { return Site{links: at.links, linked: at.linked} 
 var errTooManyLinks = fmt.Errorf("%w: %d tasks in a row were each submitted with a context derived from the one before, "+
 	"which keeps them all in memory; resubmit with the task's own context, or with Detach of it", errs.ErrTooDeep, MaxDepth)
 
-// CheckLinks refuses a submission that would make too long a chain of contexts. A
+// RefuseChain returns the error for a submission with more Links than MaxDepth. A
 // task that resubmits itself seldom looks at the result, so OnError is told too.
-func (h *Host) CheckLinks(ctx context.Context, links uint32) error {
-	if links <= MaxDepth {
-		return nil
-	}
+func (h *Host) RefuseChain(ctx context.Context) error {
 	h.Report(ctx, errTooManyLinks)
 	return errTooManyLinks
 }

@@ -44,7 +44,7 @@ type Host struct {
 }
 
 // Init prepares the host of a pool. Tasks that run in no seat use the common
-// account. With a nil owner it is the host of tasks that belong to no pool.
+// account.
 func (h *Host) Init(owner any, common *Account, hooks Hooks) {
 	h.Owner, h.hooks, h.mark = owner, hooks, call.NoPool
 	h.anonymous.host, h.anonymous.account, h.anonymous.work = h, common, quiet{}
@@ -52,6 +52,13 @@ func (h *Host) Init(owner any, common *Account, hooks Hooks) {
 	if owner != nil {
 		h.parkers, h.mark, h.created, h.closing = park.NewCache(h.Running), call.NewMark(), time.Now(), make(chan struct{})
 	}
+}
+
+// NewPoolless returns a host for tasks that belong to no pool.
+func NewPoolless(hooks Hooks) *Host {
+	h := new(Host)
+	h.Init(nil, &Account{host: h}, hooks)
+	return h
 }
 
 // Anonymous returns a task that never runs or finishes. It is the caller of a
@@ -119,12 +126,15 @@ func (a *Account) Init(h *Host, owner any) { a.host, a.Owner = h, owner }
 func (a *Account) Held() uint64     { return a.held.Load() + a.lightMembers.Load() }
 func (a *Account) Released() uint64 { return a.released.Load() + a.lightsDone.Load()&^hasTask }
 
-// Ended returns the number of tasks that have finished with an outcome.
-func (a *Account) Ended(o Outcome) uint64 {
-	if o == Succeeded {
-		return a.outcomes[o].Load() + a.lightsDone.Load()&^hasTask
+// A Tally is the number of tasks that have finished with each Outcome.
+type Tally [outcomes]uint64
+
+// Add adds the counts of an account.
+func (n *Tally) Add(a *Account) {
+	for o := range n {
+		n[o] += a.outcomes[o].Load()
 	}
-	return a.outcomes[o].Load()
+	n[Succeeded] += a.lightsDone.Load() &^ hasTask
 }
 
 // Unqueued returns the number of tasks that were accepted without entering a queue.

@@ -29,6 +29,18 @@ func (t *Task) Start(a *Account) {
 	}
 }
 
+// Spawn runs a task of no pool on a goroutine of its own, or refuses it.
+func (t *Task) Spawn(ctx context.Context) error {
+	at, a := t.host.Locate(ctx).Outside(), t.host.Common()
+	if at.Links() > MaxDepth {
+		return t.host.RefuseChain(ctx)
+	}
+	t.Bind(ctx, at)
+	t.claim()
+	go t.Start(a)
+	return nil
+}
+
 func outcomeOf(err error) Outcome {
 	if err != nil {
 		return Failed
