@@ -140,6 +140,7 @@ func TestOverloadOfRequestsThatFanOutCostsOnlyTheExcess(t *testing.T) {
 		"Group":     groupRequest(magpie.GroupConfig{}),
 		"KeepGoing": groupRequest(magpie.GroupConfig{KeepGoing: true}),
 		"Limit":     groupRequest(magpie.GroupConfig{Limit: 2}),
+		"Limit 1":   groupRequest(magpie.GroupConfig{Limit: 1}),
 		"For":       loopRequest,
 		"inside": func(r *rig, ctx context.Context, n int, fn taskFunc) error {
 			return r.run(ctx, func(ctx context.Context) error { return groupRequest(magpie.GroupConfig{})(r, ctx, n, fn) })
@@ -153,6 +154,16 @@ func TestOverloadOfRequestsThatFanOutCostsOnlyTheExcess(t *testing.T) {
 			l := load{times: 3, deadline: time.Second, task: 20 * ms, fanOut: 8, length: lengths["fixed"], request: request}
 			l.assertGoodput(t, magpie.Config{WhenFull: policy, QueueSize: 64}, 0.85, name)
 		}
+	}
+}
+
+// Under load a loop has one worker, so this one needs 80 ms of its 100, as does the task.
+func TestOverloadOfWorkThatNeedsMostOfItsTimeCostsOnlyTheExcess(t *testing.T) {
+	for _, times := range []float64{1.2, 3, 10} {
+		l := load{times: times, deadline: 100 * ms, task: 10 * ms, fanOut: 8, length: lengths["fixed"], request: loopRequest}
+		l.assertGoodput(t, magpie.Config{}, 0.85, "For")
+		l.task, l.fanOut, l.request = 60*ms, 1, runRequest
+		l.assertGoodput(t, magpie.Config{}, 0.85, "Run")
 	}
 }
 
@@ -304,4 +315,32 @@ func TestGroupWithADeadlineStillMeetsABound(t *testing.T) {
 			assert.True(t, errors.Is(g.Wait(r.ctx), want), end)
 		})
 	}
+}
+
+func TestOwnAndDeadEntriesAreNotWorkThatWaitsBehind(t *testing.T) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
+		f := r.submit(r.overload(), nothing)
+		r.submit(r.ctx, r.mustNotRun).Interrupt()
+		assert.NoError(t, errOf(r.ctx, f))
+
+		r.overload()
+		waiter := r.submit(r.ctx, func(ctx context.Context) error {
+			f := r.submit(r.within(100*ms), nothing)
+			time.Sleep(60 * ms)
+			return errOf(ctx, f)
+		})
+		assert.NoError(t, errOf(r.ctx, waiter))
+	})
+}
+
+func TestGroupThatBeganInsideIsNotShed(t *testing.T) {
+	inBubbles(t, magpie.Config{Workers: 1}, func(t *testing.T, r *rig) {
+		r.overload()
+		r.inside(func(ctx context.Context) {
+			g := r.group(r.within(100 * ms))
+			assert.NoError(t, errors.Join(g.Go(r.ctx, nothing), r.Go(r.ctx, nothing), g.Go(ctx, sleeper(60*ms))))
+			go func() { assert.NoError(t, g.Wait(r.ctx)) }()
+		})
+		time.Sleep(time.Second)
+	})
 }

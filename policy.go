@@ -47,7 +47,7 @@ func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse 
 		if full := l.Await(e); full != errs.ErrInside {
 			return full
 		}
-		return p.admitInside(e.NeedTask(&p.host), p.host.Anonymous())
+		return p.admitInside(l.TaskOf(e), p.host.Anonymous())
 	case DropOldest:
 		for {
 			l.EvictOldest(func(*task.Task) bool { return true })
@@ -56,7 +56,7 @@ func (p *Pool) overflow(l *admit.Lane, e admit.Entry, policy FullPolicy, refuse 
 			}
 		}
 	case CallerRuns:
-		t, a := e.NeedTask(&p.host), p.host.Common()
+		t, a := l.TaskOf(e), p.host.Common()
 		if !t.IsMember() && t.Attach(nil, a) != nil {
 			return ErrShutdown
 		}

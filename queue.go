@@ -125,15 +125,12 @@ func (r *ring) CanPop() bool {
 	}
 }
 
-func (r *ring) Peek() (t *task.Task, head uint64, ok bool) {
-	for {
-		head = r.head.Load()
-		s, lap, _ := r.locate(head)
-		ok, t = s.stamp.Load() == lap+1, s.task.Load()
-		if racy.Point(); r.head.Load() == head {
-			return t, head, ok
-		}
-	}
+func (r *ring) Head() uint64 { return r.head.Load() }
+
+func (r *ring) Peek(pos uint64) (t *task.Task, next uint64, ok bool) {
+	s, lap, next := r.locate(pos)
+	ok = s.stamp.Load() == lap+1
+	return s.task.Load(), next, ok
 }
 
 func (r *ring) PopAt(head uint64) admit.Entry {

@@ -67,7 +67,8 @@ func TestRingMatchesASlice(t *testing.T) {
 					pushed, popped := r.Counts()
 					require.EqualValues(t, len(model), pushed-popped)
 				}
-				peeked, head, found := r.Peek()
+				head := r.Head()
+				peeked, _, found := r.Peek(head)
 				e := r.Pop()
 				ok := !e.None()
 				require.Equal(t, [2]bool{len(model) > 0, len(model) > 0}, [2]bool{found, ok})
@@ -92,7 +93,7 @@ func TestRingKeepsEachProducersOrder(t *testing.T) {
 			wg.Go(func() {
 				for n := side * each; n < (side+1)*each; n++ {
 					for r.Push(numberedEntry(n)) != nil {
-						r.Peek()
+						r.Peek(r.Head())
 						runtime.Gosched()
 					}
 				}

@@ -185,3 +185,17 @@ func TestHigherPriorityDoesNotStarveADeque(t *testing.T) {
 		assert.Contains(t, ran.all()[1:65], "inside")
 	})
 }
+
+func TestTaskThatItsCallerRunsPassesOnItsPriority(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, magpie.Config{Workers: 1, QueueSize: 1, WhenFull: magpie.CallerRuns, Strategy: magpie.SharedQueue})
+		var ran journal[string]
+		busy := r.occupy(1)
+		require.NoError(t, r.Go(r.ctx, nothing, magpie.Low))
+		require.NoError(t, r.Go(r.ctx, ran.adding("normal")))
+		require.NoError(t, r.Go(r.ctx, func(ctx context.Context) error { return r.Go(ctx, ran.adding("low")) }, magpie.Low))
+		busy.open()
+		synctest.Wait()
+		assert.Equal(t, []string{"normal", "low"}, ran.all())
+	})
+}

@@ -98,8 +98,7 @@ func (p *Pool) admit(e admit.Entry, caller *task.Task, priority Priority, m mode
 	lane := p.queue.Lane(int(priority))
 	if t != nil && m != neverShed {
 		if deadline, ok := t.Deadline(); ok {
-			lane.NewTicket(t, deadline)
-			t.UseTicket()
+			t.SetTicket(lane.NewTicket(deadline, false))
 		}
 	}
 	if err := lane.Push(e); err == nil || err != ErrQueueFull {

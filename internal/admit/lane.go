@@ -97,15 +97,16 @@ func (l *Lane) ClearDead() bool {
 // EvictOldest drops the oldest entry if evict returns true for its task, which is nil
 // if it has none yet. It reports whether there may now be room.
 func (l *Lane) EvictOldest(evict func(*task.Task) bool) bool {
-	t, pos, ok := l.ring.Peek()
-	for stall := park.Stall(0); !ok; t, pos, ok = l.ring.Peek() {
-		if pushed, popped := l.ring.Counts(); pushed == popped {
+	pos := l.ring.Head()
+	t, _, ok := l.ring.Peek(pos)
+	for stall := park.Stall(0); !ok; t, _, ok = l.ring.Peek(pos) {
+		if pushed, popped := l.ring.Counts(); pushed == popped || l.ring.Head() != pos {
 			return true
 		}
 		stall.Wait() // the oldest entry is still being written
 	}
 	if !evict(t) {
-		return false
+		return l.ring.Head() != pos
 	}
 	host := l.queue.config.Host
 	if e := l.claim(l.ring.PopAt(pos), host.Common()); !e.None() {
@@ -119,6 +120,15 @@ func (l *Lane) EvictOldest(evict func(*task.Task) bool) bool {
 	return true
 }
 
+// TaskOf is Entry.NeedTask for an entry of l, whose priority the task must pass on.
+func (l *Lane) TaskOf(e Entry) *task.Task {
+	if e.Task == nil {
+		e.Task = e.NeedTask(l.queue.config.Host)
+		e.Task.SetPriority(l.priority)
+	}
+	return e.Task
+}
+
 // hasWork reports whether l, which may be nil, has outside work to take.
 func (l *Lane) hasWork() bool { return l != nil && (l.ahead.any() || l.ring.CanPop()) }
 
@@ -129,8 +139,7 @@ func (l *Lane) take(a *task.Account) Entry {
 	}
 	for e := l.ring.Pop(); !e.None(); e = l.ring.Pop() {
 		if e.Task == nil && l.priority != 0 { // only a task can pass its priority on
-			e.Task = e.NeedTask(l.queue.config.Host)
-			e.Task.SetPriority(l.priority)
+			e.Task = l.TaskOf(e)
 		}
 		if !l.claim(e, a).None() {
 			return e

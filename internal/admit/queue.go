@@ -39,9 +39,12 @@ type Ring interface {
 	Push(Entry) error // or ErrQueueFull, or after Close ErrShutdown
 	Pop() Entry
 	CanPop() bool
-	Peek() (t *task.Task, pos uint64, ok bool) // at the oldest entry, and its task if it has one
-	PopAt(pos uint64) Entry                    // if what Peek found is still the oldest
-	Counts() (pushed, popped uint64)           // ever, including those under way
+	Head() uint64 // the position of the oldest entry
+	// Peek reports whether there is an entry at a position, with its task if it has one.
+	// Unless PopAt then succeeds, the entry may have gone meanwhile.
+	Peek(pos uint64) (t *task.Task, next uint64, ok bool)
+	PopAt(pos uint64) Entry          // if that is still the oldest
+	Counts() (pushed, popped uint64) // ever, including those under way
 	Close()
 }
 

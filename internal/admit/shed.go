@@ -18,9 +18,15 @@ import (
 //   - this work has spent more than half of its time waiting;
 //   - it has less time left than twice what such work takes;
 //   - other work is waiting behind it.
+//
+// Work that needs more than half of its time would all miss even so. So if more than one
+// run in five keeps missing while a lane sheds, it also sheds what has hardly more time
+// left than it takes.
 
 const (
 	recently = time.Second // how long a miss counts for, if its deadline was not longer still
+
+	missWeight, hopeless = 4, 64 // see history.misses
 
 	// maxRiders is how many members of a group may follow the first without a
 	// place of their own. It is enough for a request that fans out, and keeps a
@@ -31,6 +37,8 @@ const (
 // A history is what a lane knows of the work that had a ticket.
 type history struct {
 	overloadedUntil, nextYield atomic.Int64 // values of Host.Now
+	lastShed                   atomic.Int64 // a value of Host.Now
+	misses                     atomic.Int32 // up by missWeight for a run that misses, down by one for another; once hopeless, so until the overload is over
 	typical                    atomic.Int64 // the third longest of runs, so that a slow call or two change nothing
 
 	mu   sync.Mutex
@@ -74,12 +82,14 @@ type Ticket struct {
 	lane                *Lane
 	submitted, deadline time.Duration // values of Host.Now
 
-	mu       sync.Mutex
-	state    ticketState
-	started  time.Duration
-	admitted bool         // a member has had a place
-	rides    int          // members that have ridden
-	riders   []*task.Task // those that wait for another to be reached in the ring
+	group bool // it is judged by Close, and not by Finish
+
+	mu                sync.Mutex
+	state             ticketState
+	started, finished time.Duration
+	admitted          bool         // a member has had a place
+	rides             int          // members that have ridden
+	riders            []*task.Task // those that wait for another to be reached in the ring
 }
 
 type ticketState int
@@ -91,30 +101,32 @@ const (
 	shed
 )
 
-// NewTicket gives a root the ticket for work with a deadline, which is about to enter l.
-func (l *Lane) NewTicket(root *task.Task, deadline time.Time) *Ticket {
+// NewTicket returns the ticket for a task or a group that is about to enter l.
+func (l *Lane) NewTicket(deadline time.Time, group bool) *Ticket {
 	host := l.queue.config.Host
-	t := &Ticket{lane: l, submitted: host.Now(), deadline: host.At(deadline)}
-	root.SetTicket(t)
-	return t
+	return &Ticket{lane: l, submitted: host.Now(), deadline: host.At(deadline), group: group}
 }
 
 // Begin implements task.Ticket.
 func (t *Ticket) Begin() bool {
-	if t.begin() {
+	if t.begin(true) {
 		return true
 	}
 	t.lane.history.yield(t.lane.queue.config.Host)
 	return false
 }
 
-func (t *Ticket) begin() bool {
+// Exempt begins a group, because it has a member that the ticket does not cover.
+func (t *Ticket) Exempt() { t.begin(false) }
+
+func (t *Ticket) begin(mayShed bool) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.state < begun {
-		if t.state, t.started = begun, t.now(); t.doomed(t.started) {
+		if t.state, t.started = begun, t.now(); mayShed && t.doomed(t.started) {
 			t.state = shed
 			t.miss(t.started) // or shedding would end the evidence that it is needed
+			t.lane.history.lastShed.Store(int64(t.started))
 		} else {
 			t.lane.jump(t.riders...)
 			t.riders = nil
@@ -132,33 +144,74 @@ func (t *Ticket) Skipped() (wasShed bool, riders []*task.Task) {
 }
 
 func (t *Ticket) doomed(now time.Duration) bool {
-	l, left := t.lane, t.deadline-now
-	return l.history.overloaded(now) && left < now-t.submitted && left/2 < time.Duration(l.history.typical.Load()) &&
-		(l.ring.CanPop() || l.line.Len() > 0)
+	h := &t.lane.history
+	left, typical := t.deadline-now, time.Duration(h.typical.Load())
+	late := left < now-t.submitted && left/2 < typical || h.misses.Load() >= hopeless && left < typical+typical/8
+	return late && h.overloaded(now) && t.othersWait()
+}
+
+// othersWait reports whether the lane has live work besides the ticket's own.
+func (t *Ticket) othersWait() bool {
+	l := t.lane
+	for pos, looks := l.ring.Head(), 0; l.line.Len() == 0 && looks < 2*maxRiders; looks++ {
+		other, next, ok := l.ring.Peek(pos)
+		switch {
+		case !ok && l.ring.Head() <= pos:
+			return false
+		case !ok: // workers have overtaken the search
+			next = l.ring.Head()
+		case other == nil || !other.Claimed() && other.Ticket() != task.Ticket(t):
+			return true
+		}
+		pos = next
+	}
+	return true
 }
 
 // Finish implements task.Ticket.
 func (t *Ticket) Finish() {
 	t.mu.Lock()
+	t.finished = t.now()
+	if t.mu.Unlock(); !t.group {
+		t.Close()
+	}
+}
+
+// Close adds the work to its lane's history. A group calls it once its round is over.
+func (t *Ticket) Close() {
+	t.mu.Lock()
 	defer t.mu.Unlock()
-	now := t.now()
-	missed, start := now >= t.deadline, now
+	h, missed, start := &t.lane.history, t.finished >= t.deadline, t.finished
 	if t.state == begun {
 		start = t.started
 	}
-	if start-t.submitted <= (t.deadline-t.submitted)/8 { // it hardly waited, and says nothing about the queue
+	despair := h.misses.Load() >= hopeless
+	if start-t.submitted <= (t.deadline-t.submitted)/8 { // it hardly waited, and says little about the queue
+		if despair && t.state == begun { // when few do wait
+			h.record(t.finished-start, missed)
+		}
 		return
 	}
-	if t.state == begun {
-		t.lane.history.record(now-start, missed)
-	}
 	if missed {
-		t.miss(now)
+		t.miss(t.finished)
+	}
+	if t.state != begun {
+		return
+	}
+	h.record(t.finished-start, missed)
+	if last := time.Duration(h.lastShed.Load()); missed && last > 0 && start-last < recently && !despair {
+		h.misses.Add(missWeight)
+	} else if !despair && h.misses.Load() > 0 {
+		h.misses.Add(-1)
 	}
 }
 
 func (t *Ticket) miss(now time.Duration) {
-	t.lane.history.overloadedUntil.Store(int64(now + max(recently, min(t.deadline-t.submitted, time.Minute))))
+	h := &t.lane.history
+	if !h.overloaded(now) {
+		h.misses.Store(0)
+	}
+	h.overloadedUntil.Store(int64(now + max(recently, min(t.deadline-t.submitted, time.Minute))))
 }
 
 func (t *Ticket) now() time.Duration { return t.lane.queue.config.Host.Now() }

@@ -112,7 +112,8 @@ func (s *Stage) Take(scope *task.Task) (m Member, n int) {
 // TakeMember claims the task whose turn it is, if that is a member of scope.
 func (q *Queue) TakeMember(scope *task.Task, a *task.Account) *task.Task {
 	for l := q.Lane(0); !q.mixed(); {
-		t, pos, ok := l.ring.Peek()
+		pos := l.ring.Head()
+		t, _, ok := l.ring.Peek(pos)
 		if !ok || t == nil || t.Parent() != scope {
 			break
 		}

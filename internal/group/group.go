@@ -65,12 +65,11 @@ type Group struct {
 // A round is a group's state from one Wait to the next. It is written under the
 // group's lock.
 type round struct {
-	group    *Group
-	slots    *slots                       // nil without a limit
-	scope    atomic.Pointer[task.Task]    // the latest; nil before the first member
-	ticketed atomic.Pointer[task.Task]    // the first scope, if that had a deadline and had to queue
-	ticket   atomic.Pointer[admit.Ticket] // its ticket
-	queued   memberList                   // members that may not have started, so that nobody need search for them
+	group  *Group
+	slots  *slots                       // nil without a limit
+	scope  atomic.Pointer[task.Task]    // the latest; nil before the first member
+	ticket atomic.Pointer[admit.Ticket] // if it has a deadline, and its first member had to queue
+	queued memberList                   // members that may not have started, so that nobody need search for them
 
 	errs     []error
 	refusal  error
@@ -140,7 +139,9 @@ func (g *Group) Wait(ctx context.Context) error {
 		g.mu.Unlock()
 	}
 	defer g.mu.Unlock()
-	g.round.CompareAndSwap(r, nil)
+	if ticket := r.ticket.Load(); g.round.CompareAndSwap(r, nil) && ticket != nil {
+		ticket.Close()
+	}
 	r.queued.clear()
 	switch len(r.errs) {
 	case 0:

@@ -81,13 +81,16 @@ func (r *round) add(ctx context.Context, fn task.Func) error {
 
 	caller = cmp.Or(caller, scope.Parent()) // whoever waits for the group's maker must find the member
 	if m == nil {
-		if caller == nil && at.Plain() && r.stage(ctx, fn, scope, scope != before) {
+		if caller == nil && at.Plain() && r.ticket.Load() == nil && r.stage(ctx, fn, scope, scope != before) {
 			return nil
 		}
 		m = r.newMember(fn)
 	}
 	if m.task.BindMember(ctx, at, scope); caller == nil {
 		return m.queueOutside(ctx, before == nil)
+	}
+	if ticket := r.ticket.Load(); ticket != nil {
+		ticket.Exempt()
 	}
 	if m.task.Inherit(caller); g.limit > 0 && !m.hasSlot {
 		return m.backlog(caller.Account())
@@ -99,22 +102,21 @@ func (r *round) add(ctx context.Context, fn task.Func) error {
 // queueOutside puts a bound member in the shared queue. A round with a deadline is
 // shed, or begins, as a whole, so its first member gets the ticket for all.
 func (m *member) queueOutside(ctx context.Context, first bool) error {
-	r, s, scope := m.round, m.round.group.scheduler, m.task.Parent()
+	r, s := m.round, m.round.group.scheduler
 	if first {
-		if deadline, ok := scope.Deadline(); ok && r.ticketed.CompareAndSwap(nil, scope) {
-			r.ticket.Store(s.Queue().Lane(0).NewTicket(scope, deadline))
+		if deadline, ok := m.task.Deadline(); ok {
+			r.ticket.CompareAndSwap(nil, s.Queue().Lane(0).NewTicket(deadline, true))
 		}
 	}
 	ticket := r.ticket.Load()
-	ticketed := ticket != nil && r.ticketed.Load() == scope
-	if ticketed {
-		m.task.UseTicket()
+	if ticket != nil {
+		m.task.SetTicket(ticket)
 	}
 	if m.list(); ticket != nil && ticket.Ride(&m.task) {
 		return m.queued(ctx, nil)
 	}
 	err := m.queued(ctx, s.Offer(&m.task, nil))
-	if err == nil && ticketed {
+	if err == nil && ticket != nil {
 		ticket.Admitted()
 	}
 	return err

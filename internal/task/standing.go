@@ -37,15 +37,24 @@ type Ticket interface {
 	// Skipped is called when a task never will. It returns whether the work has been
 	// shed, and the queued tasks that go with this one.
 	Skipped() (shed bool, riders []*Task)
-	// Finish is called when the root finishes.
+	// Finish is called when the root finishes. A group's ticket may have several in turn.
 	Finish()
 }
 
-// SetTicket gives a ticket to a root, for itself or for members that call UseTicket.
-func (t *Task) SetTicket(ticket Ticket) { ensure(&t.extra).ticket.Store(&ticket) }
+// SetTicket subjects t to a ticket. All that have one in a tree must have the same.
+func (t *Task) SetTicket(ticket Ticket) {
+	if t.traits |= hasTicket; t.root.ticket() == nil {
+		ensure(&t.root.extra).ticket.Store(&ticket)
+	}
+}
 
-// UseTicket subjects t to its root's ticket.
-func (t *Task) UseTicket() { t.traits |= hasTicket }
+// Ticket returns t's ticket, or nil.
+func (t *Task) Ticket() Ticket {
+	if t.traits&hasTicket == 0 {
+		return nil
+	}
+	return t.root.ticket()
+}
 
 func (t *Task) ticket() Ticket {
 	if x := t.extra.Load(); x != nil && x.ticket.Load() != nil {
