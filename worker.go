@@ -24,17 +24,17 @@ func (w *worker) run() {
 			go w.run()
 		}
 	}()
-	for streaming := false; ; w.turns++ {
+	for ; ; w.turns++ {
 		var e admit.Entry
 		if w.local != nil && !w.pool.seats.Shrinking() {
 			e = w.local.find(w.turns, false)
 		}
 		if e.None() {
-			if e = w.search(streaming); e.None() {
+			if e = w.search(); e.None() {
 				break
 			}
 		}
-		if streaming = e.Task == nil; streaming {
+		if e.Task == nil {
 			w.lights.Outliving(e.Ctx, &w.local.account).Run(e.Fn)
 		} else {
 			e.Task.Start(&w.local.account)
@@ -90,28 +90,21 @@ func findPending(a *task.Account) admit.Entry {
 	return e
 }
 
-// streamPause, in steps of park.Pause, lets a producer get ahead. Otherwise each slot
-// would cross cores while it is being written.
-const streamPause = 20
-
 // search returns a task, with w in a seat for it, or none if w has left the pool.
-// If streaming, its last task came from an outside Go, so more may follow.
-func (w *worker) search(streaming bool) admit.Entry {
+func (w *worker) search() admit.Entry {
 	p := w.pool
 	if l := w.local; l != nil {
 		w.local = nil
 		w.StartSearching(l.account.Woke())
-		if p.seats.Leave(&l.seat); streaming {
-			w.Spin(streamPause)
-		}
+		p.seats.Leave(&l.seat)
 	}
 	for {
 		if e := w.sit(); !e.None() {
-			w.StopSearching(p.queue.Len)
+			w.StopSearching()
 			return e
 		}
 		p.queue.FlushStale(p.hasWork)
-		if !w.Spin(1) {
+		if !w.Spin() {
 			w.lights = task.Lights{} // or their neighbours' values stay alive
 			if !w.Sleep() {
 				return admit.Entry{}

@@ -43,7 +43,7 @@ func (l *Lane) Push(e Entry) error {
 // slowly, the next submitters do not try: a few if they would otherwise block,
 // which is dear, and many if not.
 func (l *Lane) Spin(wouldBlock bool) {
-	const looks, pause, fast = 24, 20, 4 // fast is places freed in a pause
+	const looks, pause, fast = 12, 40, 4 // fast is places freed in a pause
 	if l.skipSpins.Load() > 0 {
 		l.skipSpins.Add(-1)
 		return

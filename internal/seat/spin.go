@@ -18,8 +18,8 @@ type spinner struct {
 	inTheWay             bool // see StartSearching
 }
 
-// Spin pauses a searcher for some steps, or reports that it should sleep.
-func (w *Worker) Spin(steps int) bool {
+// Spin pauses a searcher for a step, or reports that it should sleep.
+func (w *Worker) Spin() bool {
 	s := &w.spinner
 	probing, limit := s.failures > max(s.probeAfter, minProbe), max(s.budget, minSpin)
 	if probing {
@@ -30,8 +30,8 @@ func (w *Worker) Spin(steps int) bool {
 	switch {
 	case w.set.searching.Load() > 1, w.set.listed.Load() == 0: // a searcher too many, or no seat for it
 	case s.spent < limit:
-		s.spent += steps
-		park.Pause(steps)
+		s.spent++
+		park.Pause(1)
 		return true
 	case probing:
 		s.failures, s.probeAfter = 0, min(2*s.failures, maxProbe)

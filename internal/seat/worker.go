@@ -36,24 +36,24 @@ func (w *Worker) run() {
 // Notify makes sure that a worker will look for the task that was just queued.
 func (s *Set) Notify() {
 	if s.canWake.Load() {
-		s.wakeOne(1)
+		s.wakeOne()
 	}
 }
 
 // NotifyIfWork is Notify for a caller that does not know whether a task is queued.
 func (s *Set) NotifyIfWork() {
 	if s.canWake.Load() && s.searching.Load() == 0 && s.config.HasWork() {
-		s.wakeOne(1)
+		s.wakeOne()
 	}
 }
 
-// wakeOne wakes a worker for a free seat, unless enough are searching.
-func (s *Set) wakeOne(enough int32) {
-	if s.searching.Load() >= enough {
+// wakeOne wakes a worker for a free seat, unless one is searching.
+func (s *Set) wakeOne() {
+	if s.searching.Load() > 0 {
 		return
 	}
 	s.mu.Lock()
-	if s.searching.Load() < enough {
+	if s.searching.Load() == 0 {
 		if s.growIfFull(); s.peek() != nil {
 			s.wake()
 		}
@@ -94,19 +94,11 @@ func (w *Worker) StartSearching(woke bool) {
 }
 
 // StopSearching is called by a searcher that has found a seat and a task.
-func (w *Worker) StopSearching(backlog func() int) {
-	s := w.set
+func (w *Worker) StopSearching() {
 	w.found()
 	racy.Point()
-	s.searching.Add(-1)
-	s.NotifyIfWork() // the second look
-
-	// Many seats taken and many tasks waiting mean tasks that block, or a wide
-	// machine. A chain of single wake-ups keeps up with neither.
-	const many, searchers = 32, 8
-	if s.canWake.Load() && s.unlisted.Load() > many && backlog() > many {
-		s.wakeOne(searchers)
-	}
+	w.set.searching.Add(-1)
+	w.set.NotifyIfWork() // the second look
 }
 
 // Sit takes a seat, if it can, and calls find to get a task for it. If that returns
