@@ -121,6 +121,9 @@ func TestCallerNeverGoesAheadOfQueuedWork(t *testing.T) {
 			require.NoError(t, r.Go(r.ctx, ran.adding(1)))
 			require.NoError(t, g.Go(r.ctx, ran.adding(2)))
 			require.NoError(t, r.run(r.ctx, func(ctx context.Context) error { ran.add(3); return r.Go(ctx, ran.adding(4)) }))
+			if strings.Contains(t.Name(), "High") { // which goes ahead of the inside task
+				synctest.Wait()
+			}
 			require.NoError(t, call(r, r.ctx, ran.adding(5)))
 			require.NoError(t, g.Wait(r.ctx))
 			synctest.Wait()

@@ -55,7 +55,7 @@ func TestLoopGivesWayBetweenItemsAndWidensAgain(t *testing.T) {
 				start := time.Now()
 				assert.NoError(t, r.run(r.ctx, nothing, c.newcomer))
 				assert.LessOrEqual(t, time.Since(start), time.Second/2, "%+v", c)
-				time.Sleep(time.Second / 2)
+				time.Sleep(time.Until(start.Add(time.Second))) // half-way through an item again
 				assert.Equal(t, wide, running.Load(), "%+v", c)
 			}
 
