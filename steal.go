@@ -117,7 +117,10 @@ func (l *local) takeNewest(a *task.Account, kin *task.Lineage) *task.Task {
 
 // takeOldest claims the oldest task in l's deque.
 func (l *local) takeOldest(a *task.Account) *task.Task {
-	l.mu.Lock()
+	if !l.mu.TryLock() {
+		park.Pause(80) // a deque this busy holds tiny tasks, which its owner runs faster alone
+		l.mu.Lock()
+	}
 	defer l.mu.Unlock()
 	for t := l.oldest(); t != nil; t = l.oldest() {
 		if t.Claim(a) {

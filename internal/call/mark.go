@@ -17,8 +17,8 @@ import (
 // A Mark is the number of a pool that has not stopped, counting from 1.
 type Mark uint
 
-// NoPool marks the tasks that belong to no pool. No program has that many.
-const NoPool Mark = 1 << 31
+// NoPool marks the tasks that belong to no pool. It is short too, since each digit takes stack.
+const NoPool Mark = 2
 
 var marks struct {
 	sync.Mutex
@@ -31,7 +31,9 @@ func NewMark() Mark {
 	marks.Lock()
 	defer marks.Unlock()
 	if len(marks.unused) == 0 {
-		marks.last++
+		if marks.last++; marks.last == NoPool {
+			marks.last++
+		}
 		return marks.last
 	}
 	m := marks.unused[0]

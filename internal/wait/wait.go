@@ -84,7 +84,8 @@ func (w Wait) Spin() {
 // block waits without helping, unless the caller turns out to be one of the pool's tasks.
 func (w Wait) block(ctx context.Context, limited bool) error {
 	t := w.Task
-	if pool, ok := t.Host().Owner.(Pool); ok && !t.Ready() && pool.Prompt() {
+	// A task that has just been interrupted is likely waiting for this processor.
+	if pool, ok := t.Host().Owner.(Pool); ok && !t.Ready() && pool.Prompt() && t.Undisturbed() {
 		w.Spin()
 	}
 	if t.Ready() {
