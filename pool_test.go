@@ -214,3 +214,12 @@ func TestAllocations(t *testing.T) {
 		wg.Wait()
 	}), float64(batch), "Go, with the worker's share")
 }
+
+func TestRunMakesOneAllocation(t *testing.T) {
+	r := newRig(t, magpie.Config{Workers: 1})
+	run := func(ctx context.Context) {
+		assert.Equal(t, 1.0, testing.AllocsPerRun(1000, func() { _, _ = magpie.Run(ctx, r.Pool, one) }))
+	}
+	run(r.ctx)
+	r.inside(run)
+}
