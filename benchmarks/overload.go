@@ -209,7 +209,7 @@ func raceOverload(out io.Writer, rounds int, length time.Duration, chart string)
 func drawGoodput(path string, curves []plotter.XYs) error {
 	p := plot.New()
 	p.Title.Text = "8 workers, tasks of 10 ms, deadlines of 100 ms"
-	p.X.Label.Text, p.Y.Label.Text = "load, as a multiple of capacity", "% of capacity that succeeds in time"
+	p.X.Label.Text, p.Y.Label.Text = "load, as a multiple of capacity", "goodput, % of capacity"
 	var lines []any
 	for s, server := range servers {
 		if !strings.Contains(server.name, "short queue") {
@@ -224,6 +224,7 @@ func drawGoodput(path string, curves []plotter.XYs) error {
 		ticks = append(ticks, plot.Tick{Value: load, Label: fmt.Sprintf("%gx", load)})
 	}
 	p.X.Scale, p.X.Tick.Marker, p.Y.Min, p.Y.Max = plot.LogScale{}, ticks, 0, 105
-	p.Legend.YOffs = vg.Inch
+	p.X.Max *= 1.1 // room for the last label
+	p.Legend.Left = true
 	return p.Save(6*vg.Inch, 3.2*vg.Inch, path)
 }
